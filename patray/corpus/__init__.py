@@ -1,0 +1,1 @@
+"""Patents as one table: reading files into a corpus, and streaming one."""

@@ -1,0 +1,202 @@
+"""Joining the user's Ray cluster, or starting a private one, and knowing what it can offer."""
+
+import atexit
+import logging
+import os
+import secrets
+import shutil
+import site
+import sys
+import tempfile
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from patray.artifacts import Location
+from patray.errors import PatrayError, UsageError
+
+_QUIET = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "VLLM_NO_USAGE_STATS": "1",
+}
+_LOOPBACK = {
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "VLLM_HOST_IP": "127.0.0.1",
+}
+
+
+def connect() -> None:
+    """Join the cluster that $RAY_ADDRESS names, else start a private Ray. Later calls do nothing.
+
+    Ray's logs stay in its own log folder unless $PATRAY_DEBUG is set.
+    """
+    os.environ.update(_QUIET)
+    import ray
+
+    debug = bool(os.environ.get("PATRAY_DEBUG"))
+    if not debug:
+        # On every call, since each of Ray's libraries resets its logger when it is first imported.
+        for name in ("ray", "ray.data", "ray.train", "ray.tune"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+    if ray.is_initialized():
+        return
+    options = {"log_to_driver": debug, "logging_level": logging.INFO if debug else logging.CRITICAL}
+    if not is_cluster():
+        _start_private(options)
+        return
+    try:
+        ray.init(address=os.environ["RAY_ADDRESS"], **options)
+    except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+        cause = str(error).splitlines()[0]
+        raise PatrayError(f"cannot join the Ray cluster that RAY_ADDRESS names: {cause}") from None
+
+
+def is_cluster() -> bool:
+    """Whether the user has named a cluster, as `ray job submit` does."""
+    return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
+
+
+def _start_private(options: dict[str, int]) -> None:
+    """Start a Ray that listens on loopback only, wants a token, and contacts nothing."""
+    import ray
+    from ray._private import ray_constants
+
+    os.environ.update(_LOOPBACK, RAY_AUTH_TOKEN=os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32))
+    ray_constants.ENABLE_RAY_CLUSTER = False  # Ray read the variable when it was first imported.
+    # Even with statistics off, Ray asks three cloud metadata services who its provider is, unless it
+    # finds this file in HOME. Its own processes get a private HOME, and workers get the real one.
+    home, private = str(Path.home()), tempfile.mkdtemp(prefix="patray-ray-")
+    atexit.register(shutil.rmtree, private, ignore_errors=True)
+    Path(private, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
+    os.environ["HOME"] = private
+    try:
+        ray.init(
+            address="local", include_dashboard=False, runtime_env={"env_vars": {"HOME": home}}, **options
+        )
+    finally:
+        os.environ["HOME"] = home
+
+
+@dataclass(frozen=True)
+class NodeType:
+    cpus: int
+    gpus: int
+    count: int
+    """How many there can be at once."""
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """What the cluster has, or can grow to."""
+
+    nodes: tuple[NodeType, ...]
+
+    @property
+    def cpus(self) -> int:
+        return sum(node.cpus * node.count for node in self.nodes)
+
+    @property
+    def gpus(self) -> int:
+        return sum(node.gpus * node.count for node in self.nodes)
+
+    def fits(self, cpus: float = 1, gpus: float = 0) -> int:
+        """How many workers of this size can run at once. Each must fit on one node."""
+        return sum(
+            node.count
+            * min(int(has // needs) for has, needs in [(node.cpus, cpus), (node.gpus, gpus)] if needs)
+            for node in self.nodes
+        )
+
+
+def capacity() -> Capacity:
+    """The autoscaler's node types where there is one, since those nodes can still arrive; else live nodes."""
+    import ray
+
+    connect()
+    config = ray._private.state.state.get_cluster_config()
+    if config is not None and config.node_group_configs:
+        unlimited = 10_000
+        shapes = [
+            (group.resources, unlimited if group.max_count < 0 else group.max_count)
+            for group in config.node_group_configs
+        ]
+    else:
+        shapes = [(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
+    return Capacity(
+        tuple(NodeType(int(has.get("CPU", 0)), int(has.get("GPU", 0)), n) for has, n in shapes if n)
+    )
+
+
+def require(what: str, workers: int = 1, cpus: float = 1, gpus: float = 0) -> None:
+    """Refuse a request that Ray would leave pending for ever."""
+    offer = capacity()
+    if offer.fits(cpus, gpus) < workers:
+        raise UsageError(
+            f"{what} needs {workers} worker(s) with {cpus:g} CPU and {gpus:g} GPU each, but there is room for "
+            f"{offer.fits(cpus, gpus)} ({offer.cpus} CPU, {offer.gpus} GPU at most); ask for less or add nodes"
+        )
+
+
+def require_shared_storage(*locations: Location) -> None:
+    """Check that every node sees these folders or files as the driver does.
+
+    A local folder is tested with a fresh marker, since another machine may have its own of the same name.
+    Where no worker is up yet, one is started for the test.
+    """
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    connect()
+    if not is_cluster():
+        return
+    require("patray")
+    here = ray.get_runtime_context().get_node_id()
+    nodes = [node for node in ray.nodes() if node["Alive"]]
+    probe = ray.remote(_first_unseen)
+    probes = [
+        probe.options(
+            num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
+        )
+        for node in nodes
+        if node["NodeID"] != here
+    ]
+    if not any(node["Resources"].get("CPU") for node in nodes):
+        probes.append(probe.options(num_cpus=1))
+    if not probes:
+        return
+    targets, markers = list(locations), []
+    try:
+        for index, location in enumerate(locations):
+            if location.is_local and location.is_dir() and os.access(location.path, os.W_OK):
+                targets[index] = location / f".probe-{uuid.uuid4().hex}"
+                markers.append(targets[index])
+                targets[index].write_bytes(b"")
+        targets = [target if target.exists() else target.parent for target in targets]
+        answers = ray.get([task.remote(targets) for task in probes])
+    finally:
+        for marker in markers:
+            marker.delete()
+    for address, index in filter(None, answers):
+        raise UsageError(
+            f"node {address} cannot see {locations[index]}; use storage that all nodes share and may read, "
+            "such as an s3:// URI or an NFS mount, or set PATRAY_STORAGE to one"
+        )
+
+
+def _first_unseen(targets: list[Location]) -> tuple[str, int] | None:
+    import ray
+
+    for index, target in enumerate(targets):
+        try:
+            seen = target.exists()
+        except (OSError, PatrayError):
+            seen = False
+        if not seen:
+            return ray.util.get_node_ip_address(), index
+    return None

@@ -1,0 +1,1 @@
+"""CPC and IPC symbols: their spellings, ancestors and titles."""
