@@ -1,6 +1,7 @@
 """Joining the user's Ray cluster, or starting a private one, and knowing what it can offer."""
 
 import atexit
+import copy
 import logging
 import os
 import secrets
@@ -9,12 +10,19 @@ import site
 import sys
 import tempfile
 import uuid
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from patray.artifacts import Location
 from patray.errors import PatrayError, UsageError
+from patray.progress import Progress
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+LOCAL_ROWS = 20_000
 _QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
@@ -141,6 +149,34 @@ def require(what: str, workers: int = 1, cpus: float = 1, gpus: float = 0) -> No
             f"{what} needs {workers} worker(s) with {cpus:g} CPU and {gpus:g} GPU each, but there is room for "
             f"{offer.fits(cpus, gpus)} ({offer.cpus} CPU, {offer.gpus} GPU at most); ask for less or add nodes"
         )
+
+
+def map_pieces(
+    work: Callable[[Item], Result], items: Sequence[Item], rows: Sequence[int], title: str
+) -> list[Result]:
+    """Small results from each piece of a corpus, in order. A small corpus is not worth starting Ray for."""
+    with Progress(title, sum(rows)) as bar:
+        if sum(rows) <= LOCAL_ROWS:
+            results = []
+            for item, size in zip(items, rows, strict=True):
+                results.append(work(item))
+                bar.advance(size)
+            return results
+        import ray
+
+        require(title.lower())
+        shared = ray.put(work)
+        task = ray.remote(_call)
+        answers = [task.remote(shared, item) for item in items]
+        results = []
+        for answer, size in zip(answers, rows, strict=True):
+            results.append(copy.deepcopy(ray.get(answer)))  # Ray's arrays are read-only views of its store.
+            bar.advance(size)
+        return results
+
+
+def _call(work: Callable[[Item], Result], item: Item) -> Result:
+    return work(item)
 
 
 def require_shared_storage(*locations: Location) -> None:

@@ -1,0 +1,1 @@
+"""Training classifiers, and predicting with them."""
