@@ -1,0 +1,1 @@
+"""Summaries of patent text from a language model, each paid for once."""
