@@ -1,0 +1,196 @@
+"""The second step: deciding which patents stay, their splits, and the part that each goes to.
+
+Merging and splitting need to see all patents at once. They see only the index, about a hundred bytes a
+record; the text stays in the staged files.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from patray.corpus import splits as splitting
+from patray.corpus.job import Job, Tally, skip_log
+from patray.corpus.limits import MB
+from patray.corpus.record import SPLITS, Skip
+from patray.corpus.splits import NO_DATE, NONE, TEST, Flags, Ints, day_number, per_group
+from patray.corpus.stage import FIRST_REQUIRED, HAS_LABELS, HAS_TEXT, IN_COUNTRIES
+
+PART_BYTES = 32 * MB
+MOST_READERS = 4
+"""A staged file that more parts draw on is first sorted by part, so that each reads only its own rows."""
+
+PLAN = pa.schema(
+    {"file": pa.string(), "batch": pa.int64(), "row": pa.int64(), "patent": pa.int64(), "split": pa.int64()}
+)
+"""For one part: where each of its runs of records is, in the order of its patents."""
+ROUTES = pa.schema({"file": pa.string(), "row": pa.int64(), "part": pa.int64()})
+_NUMBERS = ("key", "count", "size", "has", "date", "split", "is_labels")
+
+
+@dataclass
+class _Index:
+    """Arrays with an entry for each staged row."""
+
+    numbers: dict[str, Ints]
+    starts: Ints
+    """Where each staged file's rows start, and where the last one's end."""
+    links: Ints
+    link_rows: Ints
+
+    @staticmethod
+    def load(job: Job, staged: list[str]) -> "_Index":
+        columns: dict[str, list[Ints]] = {name: [] for name in (*_NUMBERS, "links", "link_rows")}
+        starts = [0]
+        for name in staged:
+            batch = job.load(f"{name}.index")
+            for column in _NUMBERS:
+                columns[column].append(batch[column].to_numpy(zero_copy_only=False).astype(np.int64))
+            columns["links"].append(batch["links"].flatten().to_numpy().copy())
+            columns["link_rows"].append(pc.list_parent_indices(batch["links"]).to_numpy() + starts[-1])
+            starts.append(starts[-1] + len(batch))
+        joined = {name: np.concatenate(columns.pop(name)) for name in list(columns)}
+        return _Index(joined, np.array(starts), joined.pop("links"), joined.pop("link_rows"))
+
+
+def make_plan(job: Job, staged: list[str]) -> Tally:
+    index, tally = _Index.load(job, staged), Tally()
+    numbers = index.numbers
+    own = numbers["is_labels"] == 0
+    # Label sources are staged last, so numbering by first appearance keeps the order of the input.
+    keys, first, inverse = np.unique(numbers["key"], return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    keys, first, patents = keys[order], first[order], np.argsort(order)[inverse]
+
+    has = per_group(np.bitwise_or, patents, numbers["has"], 0)
+    dates = per_group(np.minimum, patents, np.where(numbers["date"] > 0, numbers["date"], NO_DATE), NO_DATE)
+    sides = per_group(np.bitwise_or, patents, (1 << numbers["split"]) >> 1, 0)
+    given = per_group(np.maximum, patents, numbers["split"], NONE)
+    keep, splits = own[first], np.zeros_like(given)
+    reasons: dict[str, Flags] = {}
+    if not job.predicting:
+        for reason, fails in _filters(job, has, dates, given):
+            reasons[reason], keep = keep & fails, keep & ~fails
+        owners = np.concatenate([np.arange(len(keys)), patents[index.link_rows]])
+        groups = splitting.connect(len(keys), owners, np.concatenate([keys, index.links]))
+        labelled = has & HAS_LABELS != 0
+        if keep.any():
+            arrays = given[keep], groups[keep], keys[keep], dates[keep], labelled[keep]
+            splits[keep] = splitting.assign(*arrays, job.settings)
+        if job.settings.train_size is not None:
+            reasons["not drawn for a split"], keep = keep & (splits == NONE), keep & (splits != NONE)
+        twice = keep & (sides & (sides - 1) != 0)
+        _list_overlaps(
+            job, staged, index, first, splitting.overlapping(splits, groups), twice, splits, groups
+        )
+        tally.counts["overlaps"] = int((splitting.overlapping(splits, groups) | twice).sum())
+
+    _list_skips(job, staged, index, patents, reasons, tally)
+    tally.counts["labels joined"] = int(numbers["count"][~own & keep[patents]].sum())
+    tally.counts["labels unmatched"] = int(numbers["count"][~own & ~keep[patents]].sum())
+    sizes = per_group(np.add, patents, numbers["size"], 0) * keep
+    parts = np.full(len(keys), -1)
+    parts[keep] = np.unique((np.cumsum(sizes) - sizes)[keep] // PART_BYTES, return_inverse=True)[1]
+    tally.counts["parts"] = int(parts.max()) + 1
+    tally.counts["scattered"] = _save_plan(job, staged, index.starts, patents, parts, splits)
+    return tally
+
+
+def _filters(job: Job, has: Ints, dates: Ints, given: Ints) -> Iterator[tuple[str, Flags]]:
+    """Each reason to leave a patent out, and to which it applies. The first that applies is reported."""
+    settings = job.settings
+    ordinary = (given != TEST) | (not settings.test)
+    yield f"no text in language '{settings.language}'".replace(" in language 'any'", ""), has & HAS_TEXT == 0
+    if settings.countries:
+        yield f"not from {' or '.join(settings.countries)}", ordinary & (has & IN_COUNTRIES == 0)
+    if settings.date_from or settings.date_to:
+        yield "no date", ordinary & (dates == NO_DATE)
+    if settings.date_from:
+        yield f"published before {settings.date_from}", ordinary & (dates < day_number(settings.date_from))
+    if settings.date_to:
+        yield f"published after {settings.date_to}", ordinary & (dates > day_number(settings.date_to))
+    for bit, name in enumerate(settings.require):
+        yield f"no {name}", has & (FIRST_REQUIRED << bit) == 0
+
+
+def _named(job: Job, staged: list[str], starts: Ints, rows: Ints) -> Iterator[tuple[int, str, list[str]]]:
+    """The id and the sources of some staged rows, which must be in order."""
+    for name, start, chosen in zip(
+        staged, starts, np.split(rows, np.searchsorted(rows, starts[1:])), strict=False
+    ):
+        if len(chosen):
+            batch = job.load(f"{name}.index").take(chosen - start)
+            yield from zip(
+                chosen.tolist(), batch["id"].to_pylist(), batch["sources"].to_pylist(), strict=True
+            )
+
+
+def _list_skips(
+    job: Job, staged: list[str], index: _Index, patents: Ints, reasons: dict[str, Flags], tally: Tally
+) -> None:
+    codes = np.full(len(patents), -1)
+    for code, applies in enumerate(reasons.values()):
+        codes[applies[patents]] = code
+    names = list(reasons)
+    with skip_log(job, "plan.skipped", tally) as log:
+        for row, id, sources in _named(job, staged, index.starts, np.flatnonzero(codes >= 0)):
+            for source in sources:
+                log(Skip(source, names[codes[row]], id=id))
+
+
+def _list_overlaps(
+    job: Job,
+    staged: list[str],
+    index: _Index,
+    first: Ints,
+    related: Flags,
+    twice: Flags,
+    splits: Ints,
+    groups: Ints,
+) -> None:
+    patents = np.flatnonzero(related | twice)
+    named = _named(job, staged, index.starts, first[patents])
+    with (job.work / "overlaps").writing() as draft, draft.open("w", encoding="utf-8") as file:
+        for patent, (_, id, _) in zip(patents, named, strict=True):
+            reason = (
+                "given in two splits" if twice[patent] else "a relative or the same text in another split"
+            )
+            entry = {
+                "id": id,
+                "split": SPLITS[splits[patent]],
+                "group": int(groups[patent]),
+                "reason": reason,
+            }
+            file.write(json.dumps(entry, ensure_ascii=False) + "\n")
+
+
+def _save_plan(job: Job, staged: list[str], starts: Ints, patents: Ints, parts: Ints, splits: Ints) -> int:
+    """Write `plan` and `routes`, and return how many staged files need sorting by part."""
+    rows = np.flatnonzero(parts[patents] >= 0)
+    files = np.searchsorted(starts, rows, side="right") - 1
+    patents, rows = patents[rows], rows - starts[files]
+    batches, routes = np.zeros_like(rows), []
+    names = [f"{name}.records" for name in staged]
+    for file, these in enumerate(
+        np.split(np.arange(len(rows)), np.searchsorted(files, range(1, len(staged))))
+    ):
+        targets, batch, sizes = np.unique(parts[patents[these]], return_inverse=True, return_counts=True)
+        if len(targets) > MOST_READERS:
+            these, batch = these[np.argsort(batch, kind="stable")], np.sort(batch)
+            routes.append(pa.table([pa.repeat(staged[file], len(these)), rows[these], batch], schema=ROUTES))
+            names[file] = f"{staged[file]}.sorted"
+            batches[these], rows[these] = batch, np.arange(len(these)) - (np.cumsum(sizes) - sizes)[batch]
+    job.save("routes", routes, ROUTES)
+
+    order, file_names = np.argsort(patents, kind="stable"), pa.array(names)
+    tables = (
+        pa.table(
+            [file_names.take(files[i]), batches[i], rows[i], patents[i], splits[patents[i]]], schema=PLAN
+        )
+        for i in np.split(order, np.flatnonzero(np.diff(parts[patents[order]])) + 1)
+    )
+    job.save("plan", tables, PLAN)
+    return len(routes)

@@ -1,0 +1,1 @@
+"""One reader for each format. `detect.read` chooses among them."""
