@@ -41,12 +41,12 @@ _LOOPBACK = {
 def connect() -> None:
     """Join the cluster that $RAY_ADDRESS names, else start a private Ray. Later calls do nothing.
 
-    Ray's logs stay in its own log folder unless $PATRAY_DEBUG is set.
+    Ray's logs are shown only if $PATRAY_DEBUG is set.
     """
-    os.environ.update(_QUIET)
+    debug = bool(os.environ.get("PATRAY_DEBUG"))
+    os.environ.update(_QUIET, RAY_BACKEND_LOG_LEVEL="info" if debug else "fatal")
     import ray
 
-    debug = bool(os.environ.get("PATRAY_DEBUG"))
     if not debug:
         # On every call, since each of Ray's libraries resets its logger when it is first imported.
         for name in ("ray", "ray.data", "ray.train", "ray.tune"):
@@ -152,9 +152,12 @@ def require(what: str, workers: int = 1, cpus: float = 1, gpus: float = 0) -> No
 
 
 def map_pieces(
-    work: Callable[[Item], Result], items: Sequence[Item], rows: Sequence[int], title: str
+    work: Callable[[Item], Result], items: Sequence[Item], rows: Sequence[int], title: str, gpu: bool = False
 ) -> list[Result]:
-    """Small results from each piece of a corpus, in order. A small corpus is not worth starting Ray for."""
+    """Small results from each piece of a corpus, in order. A small corpus is not worth starting Ray for.
+
+    With `gpu`, each task takes a GPU if the cluster has any.
+    """
     with Progress(title, sum(rows)) as bar:
         if sum(rows) <= LOCAL_ROWS:
             results = []
@@ -166,7 +169,7 @@ def map_pieces(
 
         require(title.lower())
         shared = ray.put(work)
-        task = ray.remote(_call)
+        task = ray.remote(_call).options(num_gpus=int(gpu and capacity().gpus > 0))
         answers = [task.remote(shared, item) for item in items]
         results = []
         for answer, size in zip(answers, rows, strict=True):

@@ -67,7 +67,7 @@ class _Surveyor:
         for table in piece.batches(columns):
             texts = {input.name: input.texts(table, self.summaries) for input in self.inputs}
             labels = true_labels(table, self.task, self.scheme)
-            splits = [_split_of(name, meanings, piece) for name in table["split"].to_pylist()]
+            splits = [_meaning(name, meanings, piece) for name in table["split"].to_pylist()]
             lacking = []
             for index, (id, split) in enumerate(zip(table["id"].to_pylist(), splits, strict=True)):
                 row += 1
@@ -174,8 +174,18 @@ def survey(
     return Examples(task, scheme, summaries, pieces, frequencies, census, digests)
 
 
-def _split_of(name: object, meanings: Mapping[str, int], piece: Piece) -> int:
-    split = meanings.get(str(name or "").strip().lower(), meanings.get("*"))
+def split_of(name: object) -> str | None:
+    """The split that a cell of the `split` column names, if any."""
+    index = _SPLIT_NAMES.get(_spelling(name), LEFT_OUT)
+    return None if index == LEFT_OUT else SPLITS[index]
+
+
+def _spelling(name: object) -> str:
+    return str(name or "").strip().lower()
+
+
+def _meaning(name: object, meanings: Mapping[str, int], piece: Piece) -> int:
+    split = meanings.get(_spelling(name), meanings.get("*"))
     if split is None:
         raise UsageError(f"{piece.file} has the split {name!r}; use train, valid or test")
     return split

@@ -2,14 +2,19 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
 from patray.errors import PatrayError, Stopped, find_cause
 from patray.progress import say
+
+if TYPE_CHECKING:
+    from patray.workflow.stages import Stage
+
+_INTERRUPTED = Stopped("interrupted; run the same command again to resume")
 
 # Each command is `NAME_command` in its module. Only the one that runs is imported, to start quickly.
 COMMANDS = {
@@ -43,11 +48,26 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command and exit: 0 finished, 1 failed, 2 wrong usage, 3 stopped and resumable."""
     words = list(sys.argv[1:] if arguments is None else arguments)
     app = build_app(words[:1]) if words and words[0] in COMMANDS else build_app()
+    _exit_after(lambda: app(words, prog_name="patray"))
+
+
+def job(name: "Stage") -> NoReturn:
+    """`patray NAME` with this process's arguments; with none, that stage of the default recipe."""
+    if sys.argv[1:]:
+        main([name, *sys.argv[1:]])
+    from patray.cli.experiment import run_default
+
+    _exit_after(lambda: run_default(name))
+
+
+def _exit_after(work: Callable[[], object]) -> NoReturn:
     try:
-        app(words, prog_name="patray")
+        work()
+    except KeyboardInterrupt:
+        _fail(_INTERRUPTED)
     except SystemExit as ending:
         if ending.code == 130:  # Typer's code for Ctrl-C
-            _fail(Stopped("interrupted; run the same command again to resume"))
+            _fail(_INTERRUPTED)
         raise
     except Exception as error:
         cause = find_cause(error) or (PatrayError(str(error)) if isinstance(error, OSError) else None)

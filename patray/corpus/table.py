@@ -105,7 +105,11 @@ def _parquet_files(location: Location) -> list[Location]:
     if not location.is_dir():
         return [location]
     if (location / MANIFEST).exists():
-        read_manifest(location, "corpus", CORPUS_FORMAT)
+        # While `prepare` replaces a corpus, the folder holds parts of both.
+        names = read_manifest(location, "corpus", CORPUS_FORMAT).get("files")
+        if names is None:
+            raise UsageError(f"the corpus {location} is unfinished; run `patray prepare` again")
+        return [location / name for name in names]
     files = [
         location.at(info.path)
         for info in location.list(recursive=True)

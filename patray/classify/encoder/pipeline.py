@@ -17,6 +17,7 @@ from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from patray import runtime
 from patray.classify.encoder.job import Job
+from patray.classify.trial import Trial
 from patray.errors import PatrayError, find_cause
 from patray.progress import Progress
 
@@ -104,7 +105,7 @@ def work_alone(job: Job, crew: Crew, finished: Callable[[int], None]) -> None:
     _fine_tune(job, crew, Team(0, 1, crew.neighbours, bool(crew.gpus)), finished)
 
 
-def watch(title: str, jobs: Sequence[Job], work: Callable[[], Result]) -> Result:
+def watch(title: str, jobs: Sequence[Trial], work: Callable[[], Result]) -> Result:
     """Show the jobs' progress while `work` runs.
 
     It runs in a thread, which also keeps Ctrl-C ours: Ray's own handlers would exit as if all were well.

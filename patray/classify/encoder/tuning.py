@@ -106,7 +106,7 @@ class _Tuner:
             learner.load(best)
         scored = {split: self._score(split) for split in self.splits if split != "train"}
         if self.team.leads:
-            if seed in job.keep_weights:
+            if seed == job.seeds[0]:
                 self._save(job.weights(seed), learner.snapshot())
             self._wait()
             facts = {"seed": seed, "losses": losses, "validation": validation, "resumed_after": resumed}

@@ -1,0 +1,1 @@
+"""Grids of classifiers, compared on the same patents, and their report."""

@@ -1,0 +1,1 @@
+"""A recipe is a TOML file that says what to run. Three ship here, beside the demo's patents."""

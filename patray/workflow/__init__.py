@@ -1,0 +1,1 @@
+"""Whole recipes: running their stages, and saying how far a folder has got."""

@@ -1,0 +1,73 @@
+import json
+import os
+import socketserver
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from patray.runtime import Capacity, NodeType
+
+PROBE = """
+import json, os, psutil, ray, time
+from patray import runtime
+
+runtime.connect()
+home = ray.get(ray.remote(lambda: os.environ["HOME"]).remote())
+time.sleep(2)
+processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+sockets = [connection for process in processes for connection in process.net_connections()]
+addresses = {end.ip for connection in sockets for end in (connection.laddr, connection.raddr) if end}
+print(json.dumps({"home": home, "addresses": sorted(addresses)}))
+"""
+
+
+@pytest.fixture
+def proxy():
+    """A loopback proxy that notes each request's first line and forwards nothing."""
+    asked = []
+
+    class Recorder(socketserver.StreamRequestHandler):
+        def handle(self):
+            asked.append(self.rfile.readline().decode())
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Recorder) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_address[1]}", asked
+        server.shutdown()
+
+
+def test_the_private_ray_listens_on_loopback_and_contacts_nothing(proxy, tmp_path):
+    url, asked = proxy
+    plain = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "GLOO_"))}
+    proxies = {"http_proxy": url, "https_proxy": url, "no_proxy": "127.0.0.1,localhost"}
+    environment = (
+        plain | proxies | {name.upper(): value for name, value in proxies.items()} | {"HOME": str(tmp_path)}
+    )
+    ran = subprocess.run(
+        [sys.executable, "-c", PROBE], env=environment, capture_output=True, text=True, timeout=300
+    )
+    assert ran.returncode == 0, ran.stderr
+    found = json.loads(ran.stdout)
+    assert asked == []
+    assert {address.removeprefix("::ffff:") for address in found["addresses"]} == {"127.0.0.1"}
+    assert found["home"] == str(tmp_path)
+    assert ran.stderr == ""
+
+
+def test_a_worker_must_fit_on_one_node():
+    capacity = Capacity((NodeType(0, 0, 1), NodeType(4, 0, 3), NodeType(8, 1, 2)))
+    assert (capacity.cpus, capacity.gpus) == (28, 2)
+    assert [
+        capacity.fits(3),
+        capacity.fits(8),
+        capacity.fits(9),
+        capacity.fits(1, 1),
+        capacity.fits(1, 2),
+    ] == [7, 2, 0, 2, 0]
+
+
+def test_help_loads_neither_ray_nor_torch():
+    check = "import sys; from patray.cli import build_app; build_app(); print({'ray', 'torch'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "set()\n"
