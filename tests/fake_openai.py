@@ -66,10 +66,9 @@ class Meter:
 
     def __init__(self):
         self.second, self.in_second = deque(), 0
-        self.used, self.at = 0.0, time.monotonic()
+        self.used = self.at = 0.0
 
-    def charge(self, amount, limit, period, enforce):
-        now = time.monotonic()
+    def charge(self, amount, limit, period, enforce, now):
         self.used, self.at = max(self.used - (now - self.at) * limit / period, 0) + amount, now
         while self.second and self.second[0][0] <= now - 1:
             self.in_second -= self.second.popleft()[1]
@@ -156,7 +155,7 @@ class FakeOpenAI:
         estimate = sum(len(message["content"]) for message in body["messages"]) // 4
         cap = body.get("max_completion_tokens") or body.get("max_tokens") or 0
         charge = estimate + cap if rules.adds_cap else max(estimate, cap)
-        headers, refusal = self._meter(charge)
+        headers, refusal = self.meter(charge, time.monotonic())
         if refusal:
             self.refused.append(time.time())
             return _respond(*refusal, headers)
@@ -170,7 +169,8 @@ class FakeOpenAI:
             request.transport.abort()
         return web.Response(text="<html>") if fault == "garbage" else _respond(status, reply, headers)
 
-    def _meter(self, charge):
+    def meter(self, charge, now):
+        """The rate-limit headers for a request, and its refusal if it is over a limit."""
         rules, headers, refusal = self.behaviour, {}, None
         limits = [
             ("requests", rules.rpm, 1, 60),
@@ -183,7 +183,7 @@ class FakeOpenAI:
         for name, limit, amount, period in limits:
             if limit:
                 meter, kind = self._meters[name], name.replace("daily", "requests")
-                if not meter.charge(amount, limit, period, rules.enforce) and not refusal:
+                if not meter.charge(amount, limit, period, rules.enforce, now) and not refusal:
                     unit = "day (RPD)" if period > 60 else f"min ({kind[0].upper()}PM)"
                     figures = (
                         f" on {kind} per {unit}: Limit {limit}, Requested {amount}." if rules.headers else ""

@@ -104,7 +104,7 @@ def summarize_command(
     if backend is None:
         raise UsageError("name a --backend: openai or openai-batch (hosted), or vllm or transformers (local)")
     options = {name: value for name, value in given.items() if name in SummarizeSettings.model_fields}
-    settings = summarize_settings(**options | {"parameters": _pairs(param), "engine": _pairs(engine)})
+    settings = SummarizeSettings.parse(options | {"parameters": _pairs(param), "engine": _pairs(engine)})
 
     from patray.corpus.table import Corpus
     from patray.summarize.pipeline import default_fields, summarize

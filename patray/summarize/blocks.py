@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from patray.corpus.table import Piece
 from patray.summarize.jobs import Block, Job, Request, is_blank
 from patray.summarize.plan import Plan, read_texts
+from patray.summarize.settings import SummarizeSettings
+from patray.summarize.store import Store
 
 _BLOCK_CHARACTERS = 8_000_000
 _READING_ROWS = 2048
@@ -49,6 +51,24 @@ class Reading:
                 requests, characters, number = [], 0, number + 1
         if requests:
             yield Block(f"{self.job}.{self.rows[0]}.{number}", self.job, requests)
+
+
+@dataclass(frozen=True)
+class Order:
+    """All that is needed to buy the missing summaries, apart from the key."""
+
+    store: Store
+    jobs: Sequence[Job]
+    settings: SummarizeSettings
+    """The jobs' settings, with paths and the service's URL as they must read on any machine."""
+    run: str
+    readings: Sequence[Reading]
+    watch_failures: bool
+
+    def requests(self) -> Iterator[tuple[Job, Request]]:
+        for reading in self.readings:
+            job = self.jobs[reading.job]
+            yield from ((job, request) for request in reading.requests(job))
 
 
 def readings(plans: Sequence[Plan], pieces: Sequence[Piece]) -> list[Reading]:

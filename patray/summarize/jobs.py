@@ -153,7 +153,7 @@ class Job:
         return {"model": self.model, "messages": messages, **self.parameters}
 
     def estimate(self, text: str) -> int:
-        """Input tokens, as a service guesses them before it reads the request."""
+        """Input tokens, from the count of characters."""
         return self.overhead + len(text) // CHARACTERS_PER_TOKEN
 
     def most_tokens(self, text: str) -> int:

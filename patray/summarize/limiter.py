@@ -14,7 +14,7 @@ from patray.errors import PatrayError, Stopped
 from patray.summarize.congestion import Congestion
 from patray.summarize.pacing import Pacer, Slot
 from patray.summarize.service import Credentials, Service
-from patray.summarize.settings import DEFAULT_BUDGET, SummarizeSettings
+from patray.summarize.settings import SummarizeSettings
 from patray.summarize.spending import Spending, Tallies
 
 _LEAD_S, _HORIZON_S = 0.02, 0.2
@@ -87,7 +87,7 @@ class Limiter:
             settings.rpm, settings.tpm, ramp=not settings.is_local and Service.of(settings).is_openai
         )
         self._congestion = Congestion()
-        self._spending = Spending(DEFAULT_BUDGET if settings.budget is None else settings.budget)
+        self._spending = Spending(settings.spending_cap)
         self._credentials = Credentials()
         self._held: dict[int, tuple[str, Want, Slot]] = {}
         self._workers: dict[str, tuple[float, int]] = {}
@@ -218,5 +218,5 @@ class Limiter:
 
 def failing(failed: int, tried: int, reason: str) -> PatrayError:
     return PatrayError(
-        f"{failed} of the last {tried} patents failed ({reason}); mend the cause, then run with --retry-failed"
+        f"{failed} of {tried} patents failed ({reason}); mend the cause, then run with --retry-failed"
     )

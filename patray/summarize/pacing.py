@@ -14,7 +14,7 @@ RAMP_GROWTH, RAMP_PERIOD_S = 1.5, 900
 _SHARE = 0.985
 """Of each limit. The rest absorbs the jitter between sending a request and its arrival."""
 _SECOND = 1 / _SHARE
-_RECENT_S = 10.0
+_RECENT_S, _PAUSE_S = 10.0, 0.25
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,15 @@ class Pacer:
             "tokens": Allowance(tpm),
             "project-tokens": Allowance(),
         }
-        self.paused_until = 0.0
+        self.paused_until, self._pause = 0.0, _PAUSE_S
         self._ramp = float(RAMP_FLOOR) if ramp else math.inf
         self._ramp_free_at = self._guess_free_at = 0.0
         self._guess: float | None = None
         """Requests a second, where a service refuses some and names no limit."""
         self._share = _SHARE
         self._adds_cap, self._scale = False, 1.0
-        self._strict = False
-        """Whether the tokens of every single second must fit, and not only their average."""
+        self._seconds_enforced = False
+        self._mean_charge = 0.0
         self._recent: deque[Slot] = deque()
         self._requests, self._tokens = 0, 0.0
         self._heard_of = -math.inf
@@ -65,10 +65,19 @@ class Pacer:
         requests = self.allowances["requests"].per_minute or math.inf
         return min(requests, self.token_limit() / self.charge(estimate, cap)) / 60
 
+    @property
+    def _strict(self) -> bool:
+        """Whether the tokens of every single second must fit, and not only their average.
+
+        That wastes half a request a second. Where requests are large, it waits for a refusal to demand it.
+        """
+        limit = self.token_limit()
+        return limit < math.inf and (self._seconds_enforced or self._mean_charge < limit / 60 / 25)
+
     def earliest(self, estimate: int, cap: int) -> tuple[float, str]:
         """The first time that such a request may leave, and the limit that decides it."""
         charge = self.charge(estimate, cap)
-        times = [(self.paused_until, "Retry-After"), (self._ramp_free_at, "gradual ramp")]
+        times = [(self.paused_until, "a pause after refusals"), (self._ramp_free_at, "gradual ramp")]
         times.append((self._guess_free_at, "refusals"))
         for kind, allowance in self.allowances.items():
             times.append((allowance.free_at, f"{KINDS[kind]} a minute"))
@@ -91,8 +100,9 @@ class Pacer:
         charge = self.charge(estimate, cap)
         self._requests += 1
         self._tokens += charge
+        self._mean_charge += (charge - self._mean_charge) / min(self._requests, 100)
         # In a strict second the window decides, and the spacing only keeps requests from bunching.
-        token_share = self._share * (2 if self._strict and charge < self.token_limit() / 60 else 1)
+        token_share = self._share * (3 if self._strict and charge < self.token_limit() / 60 else 1)
         for kind, allowance in self.allowances.items():
             allowance.use(*((1, at, self._share) if kind == "requests" else (charge, at, token_share)))
         if self._guess:
@@ -143,15 +153,18 @@ class Pacer:
         self._refusals.append(now)
         # One refusal delays its own request. Several, or a long wait, mean that nothing will pass.
         burst = len(self._refusals) == 3 and now - self._refusals[0] < 1
-        if burst or (wait or 0) > 1:
-            self.paused_until = max(self.paused_until, now + (1 if wait is None else wait))
+        if wait is not None and (burst or wait > 1):
+            self.paused_until = max(self.paused_until, now + wait)
+        elif burst and slot.at >= self.paused_until:
+            self._pause = min(2 * self._pause, _RECENT_S) if now - self.paused_until < 1 else _PAUSE_S
+            self.paused_until = now + self._pause
         if slot.at <= self._cut_at:
             return
         sent, _ = self._recent_rates(now)
         request_limit = self.allowances["requests"].per_minute or math.inf
         by_tokens = "token" in message or (request_limit == math.inf and "request" not in message)
         if by_tokens and not self._strict and self.token_limit() < math.inf:
-            self._strict = True
+            self._seconds_enforced = True
             self._cut_at = self._recent[-1].at
         elif self.rate(slot.estimate, slot.cap) * self._share > 2 * sent:
             # No known limit is near, so an unknown one binds, or another client shares the key.

@@ -2,20 +2,20 @@
 
 import importlib.util
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from patray import runtime
 from patray.artifacts import MANIFEST, Location, Place, fingerprint, read_manifest
 from patray.corpus.table import Corpus
 from patray.errors import PatrayError, Stopped, UsageError
-from patray.hub import model_folder
+from patray.hub import model_folder, portable_name
 from patray.progress import Progress, say
-from patray.summarize.blocks import readings
+from patray.summarize.blocks import Order, readings
 from patray.summarize.jobs import Job
 from patray.summarize.limiter import Snapshot, failing
 from patray.summarize.plan import Plan
-from patray.summarize.pool_pipeline import Order, run_here, run_on_ray
+from patray.summarize.pool_pipeline import run_on_ray
 from patray.summarize.prompts import Prompt, load_prompt
 from patray.summarize.quote import Quote, make_quote, money
 from patray.summarize.result import SummarizeResult
@@ -23,10 +23,11 @@ from patray.summarize.runs import Run
 from patray.summarize.service import Credentials, Service
 from patray.summarize.settings import DEFAULT_BUDGET, SummarizeSettings
 from patray.summarize.store import FORMAT, KIND, Store, read_records
+from patray.summarize.supervise import Runner, run_batches, run_here
 from patray.summarize.survey_pipeline import Surveyor
 
-_SMALL_JOB = 256
-"""Requests. So few are finished in this process sooner than Ray starts."""
+_SMALL_JOBS = {"openai": 2_000, "transformers": 256, "vllm": 0}
+"""Requests. So few are not worth starting Ray for."""
 
 
 def summarize(
@@ -60,7 +61,8 @@ def summarize(
         plans = surveyor.plan()
         tables = _tables(jobs, [plan.counts for plan in plans])
         return SummarizeResult(str(store.root), tables, make_quote(plans, settings), dry_run=True)
-    if not all(known) and not any(store.replies(job.log).exists() for job in jobs) and surveyor.is_large:
+    is_new = not all(known) and not any(store.replies(job.log).exists() for job in jobs)
+    if is_new and (settings.backend or surveyor.is_large):
         check(settings)  # Some are sure to be missing, so say what is wrong before reading the corpus.
     store.create()
     run = Run(store)
@@ -103,7 +105,8 @@ def _summarize(surveyor: Surveyor, run: Run, stamps: Sequence[str]) -> Summarize
         plans = surveyor.plan(keep=store.work / run.name)
         collecting = settings.backend == "openai-batch" and bool(read_records(store.batches))
         quote, stop = Quote(), None
-        if collecting or any(len(plan.rows) for plan in plans):
+        buying = collecting or any(len(plan.rows) for plan in plans)
+        if buying:
             check(settings)
             quote = make_quote(plans, settings)
         if settings.budget is None and quote.dollars > DEFAULT_BUDGET:
@@ -113,7 +116,7 @@ def _summarize(surveyor: Surveyor, run: Run, stamps: Sequence[str]) -> Summarize
             )
         for job, plan in zip(jobs, plans, strict=True):
             _write_entry(store, job, plan.counts, run=run.name)
-        if collecting or quote.requests:
+        if buying:
             say(f"To summarize: {quote}")
             stop = _buy(surveyor, run, plans, quote)
         counts = surveyor.publish(store.work / run.name)
@@ -140,27 +143,26 @@ def _buy(surveyor: Surveyor, run: Run, plans: Sequence[Plan], quote: Quote) -> P
         (store.replies(job.log) / "request.json").write_json({"field": job.field, **job.request})
     # Among rows that have failed before, many failures are no sign of a wrong setting.
     watch_failures = 2 * sum(plan.retries for plan in plans) < quote.requests
-    order = Order(store, jobs, run.name, readings(plans, surveyor.pieces), watch_failures)
+    order = Order(
+        store, jobs, _portable(settings), run.name, readings(plans, surveyor.pieces), watch_failures
+    )
     credentials = Credentials() if settings.is_local else Service.of(settings).credentials()
-    runner: Callable[..., PatrayError | None] = run_here
+    runner: Runner = run_here
     if settings.backend == "openai-batch":
-        from patray.summarize.backends.batch import run_batches as runner
-    elif (
-        quote.requests > _SMALL_JOB or settings.workers or settings.backend == "vllm" or runtime.is_cluster()
-    ):
+        runner = run_batches
+    elif quote.requests > _SMALL_JOBS[str(settings.backend)] or settings.workers or runtime.is_cluster():
         surveyor.connect()
         runner = run_on_ray
     started = time.monotonic()
-    bar = Progress("Summarizing", quote.requests + sum(plan.submitted for plan in plans))
+    bar = Progress("Summarizing", sum(len(plan.rows) for plan in plans))
 
     def watch(snapshot: Snapshot) -> None:
         run.spent, run.seconds = snapshot.tallies, time.monotonic() - started
         done, failed, dollars = (
             sum(tally[name] for tally in run.spent.values()) for name in ("requests", "failed", "dollars")
         )
-        budget = DEFAULT_BUDGET if settings.budget is None else settings.budget
         notes = {
-            f"{money(dollars)} of {money(budget)} spent": quote.dollars or dollars,
+            f"{money(dollars)} of {money(settings.spending_cap)} spent": quote.dollars or dollars,
             f"{failed:,} failed": failed,
             f"limited by {snapshot.binding}": snapshot.binding,
         }
@@ -173,6 +175,14 @@ def _buy(surveyor: Surveyor, run: Run, plans: Sequence[Plan], quote: Quote) -> P
     except PatrayError as error:
         return error
     return None
+
+
+def _portable(settings: SummarizeSettings) -> SummarizeSettings:
+    """Workers have another directory and environment, and must not choose a service from theirs."""
+    if settings.is_local:
+        return settings.replace(model=portable_name(settings.model_name))
+    tokenizer = settings.tokenizer and portable_name(settings.tokenizer)
+    return settings.replace(base_url=Service.of(settings).url, tokenizer=tokenizer)
 
 
 def _stamp(corpus: Corpus, job: Job, limit: int | None) -> str:

@@ -132,11 +132,11 @@ class Plan:
     counts: dict[str, int]
     rows: NDArray[np.uint32] = field(default_factory=lambda: np.empty(0, np.uint32))
     """Positions in the corpus, ascending, one for each distinct request."""
+    requests: int = 0
+    """How many of the rows are to be bought. The others wait in the Batch API, and are only collected."""
     input_tokens: int = 0
     retries: int = 0
     """How many of the rows have failed before."""
-    submitted: int = 0
-    """Patents that wait in the Batch API, and so are not among the rows."""
 
 
 def survey(store: Store, job: Job, keep: Location | None, limit: int | None, *indexes: pa.Table) -> Plan:
@@ -147,23 +147,20 @@ def survey(store: Store, job: Job, keep: Location | None, limit: int | None, *in
     ledger = Ledger(store, job, index)
     again = ledger.failed if job.settings.retry_failed else ledger.retry
     missing = ledger.left | again if job.settings.backend else ledger.left
-    submitted = missing & (find(index["key"], submitted_keys(store, job.log)) >= 0)
-    rows = np.flatnonzero(missing & ~submitted)
+    submitted = find(index["key"], submitted_keys(store, job.log)) >= 0
+    rows = np.flatnonzero(missing if job.settings.backend == "openai-batch" else missing & ~submitted)
     keys = index["key"].take(rows)
     rows = rows[find(keys, keys) == np.arange(len(rows))]
+    new = rows[~submitted[rows]]
     # Bytes serve the quote better than characters: Chinese and Japanese take near a token for each.
-    tokens = index["bytes"].to_numpy()[rows] // CHARACTERS_PER_TOKEN
-    total = (np.minimum(tokens, job.room) if job.counter else tokens).sum(dtype=np.int64)
-    total += job.overhead * len(rows)
-    return Plan(
-        ledger.counts(), rows.astype(np.uint32), int(total), int(again[rows].sum()), int(submitted.sum())
-    )
+    tokens = index["bytes"].to_numpy()[new] // CHARACTERS_PER_TOKEN
+    total = int((np.minimum(tokens, job.room) if job.counter else tokens).sum()) + job.overhead * len(new)
+    return Plan(ledger.counts(), rows.astype(np.uint32), len(new), total, int(again[rows].sum()))
 
 
 def submitted_keys(store: Store, log: str) -> pa.ChunkedArray:
     """The requests of batches that have not been collected."""
     records = read_records(store.batches)
     files = [store.batches / f"{name}.parquet" for name, record in records.items() if record["log"] == log]
-    return pa.chunked_array(
-        [chunk for file in files for chunk in file.read_table(["key"])["key"].chunks], pa.binary(16)
-    )
+    chunks = [chunk for file in files for chunk in file.read_table(["key"])["key"].chunks]
+    return pa.chunked_array([chunk.cast(pa.binary(16)) for chunk in chunks], pa.binary(16))

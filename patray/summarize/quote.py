@@ -25,7 +25,8 @@ class Quote:
     basis: str = ""
 
     def __str__(self) -> str:
-        size = f"{self.requests:,} requests, about {self.input_tokens:,} tokens in and {self.output_tokens:,} out"
+        tokens = f"about {self.input_tokens:,} tokens in and {self.output_tokens:,} out"
+        size = f"{self.requests:,} requests, {tokens}"
         if self.hours is None or not self.requests:
             return size
         time = f"{self.hours:,.1f} hours" if self.hours >= 1 else f"{math.ceil(self.hours * 60)} min"
@@ -37,7 +38,7 @@ def money(dollars: float) -> str:
 
 
 def make_quote(plans: Sequence[Plan], settings: SummarizeSettings) -> Quote:
-    requests = sum(len(plan.rows) for plan in plans)
+    requests = sum(plan.requests for plan in plans)
     if not requests:
         return Quote()
     tokens_in = sum(plan.input_tokens for plan in plans)
@@ -55,8 +56,8 @@ def make_quote(plans: Sequence[Plan], settings: SummarizeSettings) -> Quote:
         if not rpm and not tpm:
             rpm, tpm = _LOWEST_TIER
             pace = f"assuming {rpm:,} requests and {tpm:,} tokens a minute"
-        rpm_, tpm_ = rpm or math.inf, tpm or math.inf
-        minutes = max(requests / rpm_, max(tokens_in, requests * settings.max_output_tokens) / tpm_)
+        charged = max(tokens_in, requests * settings.max_output_tokens)
+        minutes = max(requests / (rpm or math.inf), charged / (tpm or math.inf))
         hours = (_ramped(minutes, tokens_in) if service.is_openai else minutes) / 60
     basis = f"{pace}; {_describe(price)}"
     return Quote(requests, tokens_in, tokens_out, price.total(tokens_in, tokens_out), hours, basis)
@@ -72,5 +73,5 @@ def _ramped(minutes: float, tokens: int) -> float:
 
 
 def _describe(price: Price) -> str:
-    rates = f"${price.input:g} and ${price.output:g} a million"
-    return f"{rates}, as of {PRICES_DATED}" if price.listed else rates
+    rates = f"price {price.input:g},{price.output:g}"
+    return f"{rates} as of {PRICES_DATED}" if price.listed else rates

@@ -1,9 +1,10 @@
 """Reading a summaries folder from any process."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ NO_TEXT = "no text"
 _COUNTS = ("done", "failed", "left", "empty")
 _SPENT = ("dollars", "requests", "input_tokens", "output_tokens", "seconds")
 
+Rows = NDArray[np.int64]
 Version = tuple[Location, int, int]
 """A file with its size and time, so that what was cached of it is dropped when it changes."""
 
@@ -60,13 +62,7 @@ class Summaries:
         """Each patent's summary, or None if it has none that was made from this text."""
         found: list[str | None] = [None] * len(ids)
         parts = self._parts(field, prompt, model)
-        hashes, positions, starts = _index(parts)
-        if not len(hashes):
-            return found
-        sought = _hash_ids(ids)
-        slots = np.minimum(hashes.searchsorted(sought), len(hashes) - 1)
-        asked = np.flatnonzero(hashes[slots] == sought)
-        rows = positions[slots[asked]].astype(np.int64)
+        asked, rows, starts = _locate(parts, ids)
         part_of = starts.searchsorted(rows, side="right") - 1
         for part in np.unique(part_of):
             here = part_of == part
@@ -75,6 +71,12 @@ class Summaries:
                 if row["id"] == ids[at] and row["text_hash"] == text_hash(texts[at] or ""):
                     found[at] = row["summary"]
         return found
+
+    def holding(self, field: str, prompt: str, model: str, ids: Iterable[str]) -> Iterator[str]:
+        """Those of the ids that have a summary of some text. No summary is read."""
+        parts, rest = self._parts(field, prompt, model), iter(ids)
+        while batch := list(islice(rest, 10_000)):
+            yield from (batch[at] for at in _locate(parts, batch)[0].tolist())
 
     def failed(
         self, field: str, prompt: str, model: str, ids: Sequence[str], texts: Sequence[str | None]
@@ -127,13 +129,23 @@ class Summaries:
         return tuple((self.location.at(info.path), info.size, info.mtime_ns) for info in parts.values())
 
 
-def _hash_ids(ids: Sequence[str]) -> NDArray[np.int64]:
+def _locate(parts: tuple[Version, ...], ids: Sequence[str]) -> tuple[Rows, Rows, Rows]:
+    """Which of the ids the table has, their rows in it, and where each part starts."""
+    hashes, positions, starts = _index(parts)
+    sought = _hash_ids(ids)
+    slots = hashes.searchsorted(sought)
+    asked = np.flatnonzero(slots < len(hashes))
+    asked = asked[hashes[slots[asked]] == sought[asked]]
+    return asked, positions[slots[asked]].astype(np.int64), starts
+
+
+def _hash_ids(ids: Sequence[str]) -> Rows:
     # Python's own hash differs between processes, which is harmless: an index never leaves its process.
     return np.fromiter(map(hash, ids), np.int64, len(ids))
 
 
 @lru_cache(maxsize=6)
-def _index(parts: tuple[Version, ...]) -> tuple[NDArray[np.int64], NDArray[np.uint32], NDArray[np.int64]]:
+def _index(parts: tuple[Version, ...]) -> tuple[Rows, NDArray[np.uint32], Rows]:
     """Sorted hashes of the ids, the position of each in the table, and where each part starts."""
     each = [_hash_ids(file.read_table(["id"])["id"].to_pylist()) for file, _, _ in parts]
     hashes = np.concatenate([np.empty(0, np.int64), *each])

@@ -77,9 +77,7 @@ class Run:
                 return
             if others and not told:
                 other = next(iter(others.values()))
-                say(
-                    f"Waiting for process {other['pid']} on {other['host']}, which writes to {self._store.root}"
-                )
+                say(f"Waiting for process {other['pid']} on {other['host']}, which writes to the same folder")
                 told = True
             time.sleep(0.5)
 

@@ -23,30 +23,30 @@ class SummarizeSettings(Settings):
 
     backend: Backend | None = None
     """With none, stored summaries are used and nothing is made."""
-    model: str | None = Field(None, min_length=1)
+    model: str | None = Field(default=None, min_length=1)
     base_url: str | None = None
     api_version: str | None = None
     """Selects Azure OpenAI's dated API."""
-    rpm: int | None = Field(None, gt=0)
-    tpm: int | None = Field(None, gt=0)
-    workers: int | None = Field(None, gt=0, le=1024)
-    budget: float | None = Field(None, ge=0)
+    rpm: int | None = Field(default=None, gt=0)
+    tpm: int | None = Field(default=None, gt=0)
+    workers: int | None = Field(default=None, gt=0, le=1024)
+    budget: float | None = Field(default=None, ge=0)
     """US dollars for one command."""
     price: tuple[NonNegativeFloat, NonNegativeFloat] | None = None
     """US dollars per million input and output tokens."""
-    max_output_tokens: int = Field(256, gt=0)
-    context_tokens: int = Field(16_385, gt=0)
+    max_output_tokens: int = Field(default=256, gt=0)
+    context_tokens: int = Field(default=16_385, gt=0)
     """The prompt, the start of the text and the reply together. The default is the paper's window."""
     tokenizer: str | None = None
     """Counts tokens for a hosted model. With none, four characters are a token."""
     parameters: dict[str, Any] = Field(default_factory=dict)
     """Added to each hosted request. An empty value leaves one of patray's own out."""
     retry_failed: bool = False
-    timeout: float | None = Field(None, gt=0)
+    timeout: float | None = Field(default=None, gt=0)
     """Seconds to wait for a reply. With none, it follows from how long replies take."""
-    queue_tokens: int = Field(20_000_000, gt=0)
+    queue_tokens: int = Field(default=20_000_000, gt=0)
     """Input tokens that may wait in the Batch API at once. The default is the lowest tier's."""
-    tensor_parallel: int = Field(1, gt=0)
+    tensor_parallel: int = Field(default=1, gt=0)
     engine: dict[str, Any] = Field(default_factory=dict)
     """Further arguments of vLLM's engine."""
 
@@ -57,6 +57,10 @@ class SummarizeSettings(Settings):
     @property
     def model_name(self) -> str:
         return self.model or (LOCAL_MODEL if self.is_local else HOSTED_MODEL)
+
+    @property
+    def spending_cap(self) -> float:
+        return DEFAULT_BUDGET if self.budget is None else self.budget
 
     @field_validator("price", mode="before")
     @classmethod
@@ -90,8 +94,8 @@ class QualitySettings(Settings):
 
     bertscore_model: str | None = "FacebookAI/roberta-large"
     """None or "" leaves BERTScore out."""
-    bertscore_layer: int = Field(17, ge=0)
-    sample: int | None = Field(1000, ge=0)
+    bertscore_layer: int = Field(default=17, ge=0)
+    sample: int | None = Field(default=1000, ge=0)
     """How many patents to score, chosen by a hash of the id. None or 0 scores all."""
 
 

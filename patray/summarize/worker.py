@@ -11,6 +11,7 @@ from patray.summarize.gate import Call, Gate, Halted
 from patray.summarize.jobs import Block, Job, Request
 from patray.summarize.journal import FLUSH_INTERVAL_S, Journal, read_keys
 from patray.summarize.service import Credentials
+from patray.summarize.settings import SummarizeSettings
 from patray.summarize.spending import tally
 from patray.summarize.store import Store
 
@@ -19,8 +20,10 @@ GRACE_S = 10.0
 
 
 class Worker:
-    def __init__(self, store: Store, jobs: Sequence[Job], run: str, call: Call) -> None:
-        self._store, self._jobs = store, jobs
+    def __init__(
+        self, store: Store, jobs: Sequence[Job], settings: SummarizeSettings, run: str, call: Call
+    ) -> None:
+        self._store, self._jobs, self._settings = store, jobs, settings
         self._name = f"{run}-{uuid.uuid4().hex[:6]}"
         self._journal = Journal(store, self._name)
         self._gate = Gate(self._name, call)
@@ -71,7 +74,7 @@ class Worker:
 
     async def _load(self) -> Summarizer:
         self._credentials = await self._gate.call("credentials")
-        return await asyncio.to_thread(load_backend, self._jobs[0].settings, self._gate, self._credentials)
+        return await asyncio.to_thread(load_backend, self._settings, self._gate, self._credentials)
 
     async def _one(self, backend: Summarizer, job: Job, request: Request) -> None:
         try:
@@ -96,7 +99,7 @@ class Worker:
 
     async def _abandon_after_halt(self) -> None:
         await self._gate.halted.wait()
-        await asyncio.sleep(0 if self._jobs[0].settings.is_local else GRACE_S)
+        await asyncio.sleep(0 if self._settings.is_local else GRACE_S)
         for task in self._requests:
             task.cancel()
 

@@ -15,13 +15,13 @@ from patray.summarize.allowance import retry_after
 from patray.summarize.backends.responses import SHORTEST_TEXT, Problem, read_completion, read_error
 from patray.summarize.backends.tokens import Cutter
 from patray.summarize.gate import Gate, Halted
-from patray.summarize.jobs import Job, Reply
+from patray.summarize.jobs import MESSAGE_TOKENS, Job, Reply
 from patray.summarize.limiter import Kind, Outcome, Want
 from patray.summarize.service import Credentials, Service
 from patray.summarize.settings import SummarizeSettings
 
 _PATIENCE = 10
-"""How many errors a row may meet. A timeout counts for more, since it may be billed, and a refusal for less."""
+"""Errors that a row may meet. A timeout counts for more, as it may be billed, and a refusal for less."""
 _BACKOFF_S, _LONGEST_BACKOFF_S = 0.25, 8.0
 _HEADERS = ("x-ratelimit", "retry-after")
 _GATEWAY_FAILURES = (502, 504, 524)
@@ -41,7 +41,8 @@ class OpenAIBackend:
         strikes, attempt = 0.0, 0
         while True:
             worst = self._price.cost(job.most_tokens(sent), self._settings.max_output_tokens)
-            permit = await self._gate.permit(Want(job.table, job.estimate(sent), worst))
+            # The rate limit counts characters alone, and not the chat format around them.
+            permit = await self._gate.permit(Want(job.table, job.estimate(sent) - MESSAGE_TOKENS, worst))
             if permit is None:
                 return Problem("too large", f"about {job.estimate(sent):,} tokens").failure()
             timeout = (self._settings.timeout or self._gate.timeout) * min(1 + strikes / 3, 4)
@@ -60,7 +61,7 @@ class OpenAIBackend:
                 sent = sent[: max(result.shorter(len(sent)), SHORTEST_TEXT)]
                 continue
             strikes += 0.2 if result.kind == "throttled" else 2.5 if outcome.seconds >= timeout else 1
-            if result.kind in ("too long", "too large", "filtered") or strikes >= _PATIENCE:
+            if result.is_final or strikes >= _PATIENCE:
                 return result.failure()
             await self._wait(outcome.wait or min(_BACKOFF_S * 2**attempt, _LONGEST_BACKOFF_S))
             attempt += 1
@@ -94,7 +95,7 @@ class OpenAIBackend:
         seconds, status, body = time.monotonic() - started, response.status_code, _body(response)
         headers = {name: value for name, value in response.headers.multi_items() if name.startswith(_HEADERS)}
         if status == 200:
-            if reply := read_completion(body, job, self._price, worst):
+            if reply := read_completion(body, self._price, worst):
                 return reply, Outcome(permit, "answered", reply.dollars, seconds, headers)
             problem = Problem("error", "the reply is no chat completion")
         else:

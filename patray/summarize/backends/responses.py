@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from patray.errors import PatrayError, Stopped
-from patray.summarize.jobs import Job, Reply
+from patray.summarize.jobs import Reply
 from patray.summarize.service import Credentials, Price
 
 TOO_LARGE = "too large for the token limit"
@@ -25,6 +25,11 @@ class Problem:
 
     kind: Literal["throttled", "slow down", "error", "overloaded", "too long", "too large", "filtered"]
     message: str
+
+    @property
+    def is_final(self) -> bool:
+        """Whether sending the same again would be pointless."""
+        return self.kind in ("too long", "too large", "filtered")
 
     def failure(self) -> Reply:
         """The row's reply, when it is not to be tried again in this run."""
@@ -72,7 +77,7 @@ def read_error(status: int, body: Any, model: str, credentials: Credentials) -> 
     raise PatrayError(f"the service rejects the request (HTTP {status}): {message}{hint}")
 
 
-def read_completion(body: Any, job: Job, price: Price, worst: float) -> Reply | None:
+def read_completion(body: Any, price: Price, worst: float) -> Reply | None:
     """None if it is no completion at all. Without a report of usage, it is taken to have cost `worst`."""
     try:
         choice = (body["choices"] or [{}])[0]
@@ -95,7 +100,7 @@ def read_completion(body: Any, job: Job, price: Price, worst: float) -> Reply | 
     elif reply.finish_reason == "content_filter":
         reply.error = "filtered"
     elif not content:
-        used_up = f": all {job.settings.max_output_tokens} output tokens went on reasoning"
+        used_up = ": the output cap was used up, perhaps on reasoning"
         reply.error = "empty reply" + (used_up if reply.finish_reason == "length" else "")
     else:
         reply.summary = content
