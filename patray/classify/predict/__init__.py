@@ -1,0 +1,1 @@
+"""Classifying new patents with a model folder."""

@@ -1,0 +1,145 @@
+"""The titles of symbols, from a table or from the official CPC title list."""
+
+import csv
+import gzip
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatch
+from itertools import islice
+
+from patray.artifacts import Location, Place
+from patray.errors import UsageError
+from patray.taxonomy.hierarchy import path
+from patray.taxonomy.symbols import parse_symbol
+
+_TABLES = (".txt", ".tsv", ".csv")
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_MOST_BYTES = 200_000_000
+_COARSE = re.compile(r"[A-HY](?:\d\d)?|[A-HY]\d\d[A-Z][1-9]\d?")
+_TITLE_HEADER = re.compile(
+    r"(?:.*[ _])?(?:title|description|name|text|definition)s?(?:[ _(].*)?", re.IGNORECASE
+)
+_ASIDE = re.compile(r"\s*\((?:[^()]|\([^()]*\))*\)")
+_REFERENCE = re.compile(r"\b[A-HY]\d\d")
+
+
+def read_titles(sources: Sequence[Place]) -> dict[str, str]:
+    """Titles by canonical symbol. Where several sources have one, the first wins.
+
+    A source is a table with the symbol in one column and the title in a later one, plain or gzipped,
+    or a workbook, zip or folder of such tables.
+    """
+    titles: dict[str, str] = {}
+    for source in map(Location.of, sources):
+        if not source.exists():
+            raise UsageError(f"the title table {source} does not exist")
+        try:
+            found = {symbol: title for rows in _tables(source) for symbol, title in _titles(rows)}
+        except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, csv.Error) as error:
+            raise UsageError(f"cannot read the titles in {source}: {error}") from None
+        if not found:
+            raise UsageError(f"{source} has no rows with a symbol such as A61B and then its title")
+        titles = found | titles
+    return titles
+
+
+def titles_for(labels: Iterable[str], titles: Mapping[str, str]) -> dict[str, str]:
+    """The titles of some labels and their ancestors. One that only continues its group's gets that first."""
+    named = {}
+    for node in sorted({node for label in labels for node in path(label)}):
+        group = titles.get(f"{node.partition('/')[0]}/00") or titles.get(node.partition("/")[0])
+        title = titles.get(node) or (group if node.endswith("/00") or "/" not in node else None)
+        if title:
+            named[node] = f"{group} … {title}" if group and title != group and title[0].islower() else title
+    return named
+
+
+def _tables(source: Location) -> Iterator[Iterable[Sequence[object]]]:
+    if source.is_dir():
+        for info in source.list(recursive=True):
+            if _is_table(info.base_name):
+                yield from _tables(source.at(info.path))
+        return
+    with source.open() as file:
+        data = _bounded(file, source)
+    if data.startswith(b"\x1f\x8b"):
+        data = _bounded(gzip.GzipFile(fileobj=io.BytesIO(data)), source)
+    if not data.startswith(b"PK\x03\x04"):
+        yield _rows(data)
+        return
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    if "xl/workbook.xml" in archive.namelist():
+        from openpyxl import load_workbook
+
+        yield from (
+            sheet.values for sheet in load_workbook(io.BytesIO(data), True, data_only=True).worksheets
+        )
+    for name in archive.namelist():
+        if _is_table(name.rpartition("/")[2]):
+            yield _rows(_bounded(archive.open(name), source))
+
+
+def _is_table(name: str) -> bool:
+    return name.lower().endswith(_TABLES) and not fnmatch(name, "[._]*")
+
+
+def _bounded(stream: io.BufferedIOBase, source: Location) -> bytes:
+    data = stream.read(_MOST_BYTES + 1)
+    if len(data) > _MOST_BYTES:
+        raise UsageError(f"{source} is over {_MOST_BYTES // 10**6} MB, which no table of titles is")
+    return data
+
+
+def _rows(data: bytes) -> Iterator[list[str]]:
+    """Split at the separator that gives the most rows a symbol."""
+    from charset_normalizer import from_bytes
+
+    text = str(from_bytes(data, cp_isolation=_ENCODINGS).best() or "")
+
+    def split(separator: str) -> Iterator[list[str]]:
+        lines: Iterable[str] = io.StringIO(text, newline="")
+        # The official list is not quoted, yet some titles start with a quotation mark.
+        if separator == "\t":
+            return (_tabbed(line) for line in lines)
+        return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+    return split(max("\t;,|", key=lambda separator: len([*_titles(islice(split(separator), 200))])))
+
+
+def _tabbed(line: str) -> list[str]:
+    cells = [cell.strip() for cell in line.split("\t")]
+    return [c[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]|"")*"', c) else c for c in cells]
+
+
+def _titles(rows: Iterable[Sequence[object]]) -> Iterator[tuple[str, str]]:
+    column, is_started = None, False
+    for row in rows:
+        cells = ["" if cell is None else " ".join(str(cell).split()) for cell in row]
+        at, symbol = next(((at, s) for at, s in enumerate(map(_symbol, cells)) if s), (0, None))
+        if symbol is None:
+            named = [at for at, cell in enumerate(cells) if _TITLE_HEADER.fullmatch(cell)]
+            if named and not is_started and sum(map(bool, cells)) > 1:
+                column = next((at for at in named if "title" in cells[at].lower()), named[0])
+            continue
+        wordy = [cell for cell in cells[at + 1 :] if re.search(r"[^\W\d]{3}", cell)]
+        if title := _clean("".join(wordy[:1] if column is None else cells[column : column + 1])):
+            is_started = True
+            yield symbol, title
+
+
+def _symbol(cell: str) -> str | None:
+    plain = cell.upper().replace(" ", "")
+    if _COARSE.fullmatch(plain):
+        return plain
+    symbol = parse_symbol(cell)
+    # An unreadable group comes back as its subclass, whose title it must not replace.
+    return symbol if symbol and ("/" in symbol or symbol == plain) else None
+
+
+def _clean(title: str) -> str:
+    """Without the CPC's braces, and without the asides that only refer to other places in the scheme."""
+    title = _ASIDE.sub(lambda aside: "" if _REFERENCE.search(aside[0]) else aside[0], title)
+    return " ".join(title.replace("{", "").replace("}", "").split())
