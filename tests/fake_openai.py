@@ -149,6 +149,9 @@ class FakeOpenAI:
 
     async def _chat(self, request):
         body, rules = await request.json(), self.behaviour
+        for message in body["messages"]:
+            if isinstance(message["content"], list):
+                message["content"] = "".join(part["text"] for part in message["content"])
         self.requests.append(
             {"time": time.time(), "path": request.path_qs, "headers": request.headers, "body": body}
         )
@@ -248,6 +251,7 @@ _ERRORS = {
     "429": (429, "rate_limit_exceeded", "Rate limit reached.", "requests"),
     "slow_down": (429, "slow_down", "Traffic grew too fast.", "rate_limit_error"),
     "blocked": (400, "content_filter", "The prompt was filtered."),
+    "invalid": (400, None, "The text could not be parsed."),
     "unsupported": (400, "unsupported_value", "'temperature' does not support 0."),
 }
 

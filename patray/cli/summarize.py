@@ -30,7 +30,10 @@ Workers = Annotated[int | None, _option("--workers", "N", "Summarizing actors. D
 Budget = Annotated[
     float | None, _option("--budget", "USD", "The most that this command spends. Default: 10.")
 ]
-Price = Annotated[str | None, _option("--price", "IN,OUT", "Dollars per million input and output tokens.")]
+Price = Annotated[
+    str | None,
+    _option("--price", "IN,OUT", "List price per million input and output tokens; batches pay half."),
+]
 DryRun = Annotated[bool, _option("--dry-run", None, "Quote the missing summaries, and send nothing.")]
 
 _MORE = "Fine control"

@@ -45,6 +45,11 @@ def test_a_row_fails_alone_and_is_not_bought_again(project):
     assert project.run(retry_failed=True).spent["requests"] == 5
 
 
+def test_one_text_that_the_service_rejects_does_not_stop_the_rest(project):
+    result = project.write(["A valve.", "[[invalid]]", "A pump."]).run()
+    assert (result.count("done"), result.tables[0]["reasons"]) == (2, {"rejected": 1})
+
+
 def test_a_row_that_the_service_cannot_handle_is_tried_by_the_next_run(project):
     project.write(["A valve.", "[[500]]"])
     assert project.run().tables[0]["reasons"] == {"service error": 1}

@@ -50,6 +50,7 @@ class Batcher:
         self._again: dict[Name, int | None] = {}
         """Requests to submit once more, with the length to cut them to."""
         self._attempts: dict[Name, int] = defaultdict(int)
+        self._proven = False
         self._stop: PatrayError | None = None
         self._snapshot = Snapshot({}, "", False, None)
 
@@ -203,6 +204,7 @@ class Batcher:
         name, response = (submission.log, row["key"]), result.get("response") or {}
         status, body, reply = response.get("status_code"), response.get("body"), None
         if status == 200:
+            self._proven = True
             unreadable = replace(
                 Problem("error", "the reply is no chat completion").failure(), dollars=row["worst"]
             )
@@ -210,7 +212,7 @@ class Batcher:
         else:
             problem = Problem("error", str((result.get("error") or {}).get("code")))
             if status:
-                problem = read_error(status, body, submission.model, self._credentials)
+                problem = read_error(status, body, submission.model, self._credentials, self._proven)
             if problem.kind == "too long" and row["characters"] > SHORTEST_TEXT:
                 self._again[name] = max(problem.shorter(row["characters"]), SHORTEST_TEXT)
                 return []

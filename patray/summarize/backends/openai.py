@@ -34,6 +34,7 @@ class OpenAIBackend:
         self._service = Service.of(settings)
         self._price = self._service.price(settings)
         self._client = self._service.client(credentials)
+        self._proven = False
         self._cutter = Cutter(settings.tokenizer) if settings.tokenizer else None
 
     async def summarize(self, job: Job, text: str) -> Reply:
@@ -96,13 +97,14 @@ class OpenAIBackend:
         headers = {name: value for name, value in response.headers.multi_items() if name.startswith(_HEADERS)}
         if status == 200:
             if reply := read_completion(body, self._price, worst):
+                self._proven = True
                 return reply, Outcome(permit, "answered", reply.dollars, seconds, headers)
             problem = Problem("error", "the reply is no chat completion")
         else:
-            problem = read_error(status, body, job.model, self._credentials)
+            problem = read_error(status, body, job.model, self._credentials, self._proven)
         dollars = None if status == 200 or status in _GATEWAY_FAILURES else 0.0
         match problem.kind:
-            case "too long" | "too large" | "filtered":
+            case "too long" | "too large" | "filtered" | "rejected":
                 return problem, Outcome(permit, "unsent", dollars, seconds, headers)
             case other:
                 wait = retry_after(headers)

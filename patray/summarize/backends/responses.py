@@ -23,19 +23,21 @@ _LENGTHS = re.compile(r"length is (\d+) tokens.*?(\d+) (?:input )?tokens", re.DO
 class Problem:
     """A response that holds no summary and does not stop the run."""
 
-    kind: Literal["throttled", "slow down", "error", "overloaded", "too long", "too large", "filtered"]
+    kind: Literal[
+        "throttled", "slow down", "error", "overloaded", "too long", "too large", "filtered", "rejected"
+    ]
     message: str
 
     @property
     def is_final(self) -> bool:
         """Whether sending the same again would be pointless."""
-        return self.kind in ("too long", "too large", "filtered")
+        return self.kind in ("too long", "too large", "filtered", "rejected")
 
     def failure(self) -> Reply:
         """The row's reply, when it is not to be tried again in this run."""
         if self.kind == "too large":
             return Reply(error=f"{TOO_LARGE}: {self.message}", retry=True)
-        if self.kind in ("filtered", "too long"):
+        if self.kind in ("filtered", "too long", "rejected"):
             return Reply(error=f"{self.kind}: {self.message}")
         return Reply(error=f"service error: {self.message}", retry=True)
 
@@ -46,8 +48,8 @@ class Problem:
         return int(characters * min(fits, 0.8))
 
 
-def read_error(status: int, body: Any, model: str, credentials: Credentials) -> Problem:
-    """Raises if no request can succeed until the user acts."""
+def read_error(status: int, body: Any, model: str, credentials: Credentials, proven: bool = False) -> Problem:
+    """Raises if no request can succeed until the user acts. `proven` says that others like it did."""
     error = body.get("error", body) if isinstance(body, dict) else body
     error = error if isinstance(error, dict) else {"message": error}
     message = credentials.scrub(str(error.get("message") or error.get("detail") or f"HTTP {status}"))
@@ -73,6 +75,8 @@ def read_error(status: int, body: Any, model: str, credentials: Credentials) -> 
         raise PatrayError(f"unknown model '{model}', or a wrong --base-url (HTTP 404): {message}")
     if status == 403:
         raise PatrayError(f"the API key has no permission to use '{model}' (HTTP 403): {message}")
+    if proven and status in (400, 422) and str(error.get("param") or "messages").startswith("messages"):
+        return Problem("rejected", message)
     hint = f"; --param {error['param']}=VALUE changes it" if error.get("param") else ""
     raise PatrayError(f"the service rejects the request (HTTP {status}): {message}{hint}")
 
