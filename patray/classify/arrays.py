@@ -21,7 +21,7 @@ _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 def save_arrays(file: Location, arrays: Mapping[str, Any]) -> None:
     """A CSR matrix is stored as `NAME#data`, `NAME#indices`, `NAME#indptr` and `NAME#shape`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, array in arrays.items():
         is_sparse = sparse.issparse(array)
         flat |= {f"{name}#{p}": getattr(array, p) for p in _SPARSE_PARTS} if is_sparse else {name: array}

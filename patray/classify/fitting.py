@@ -89,11 +89,11 @@ class Fitting:
 
     def _index(self, _: None) -> Card:
         train = self.shards.of("train")
-        seen = np.zeros(len(self.card.views), bool)
+        coverage = np.zeros(len(self.card.views), int)
 
         def count(shard: Shard) -> sparse.csr_array:
             features = self.shards.features(shard)
-            seen[features.present().any(axis=0)] = True
+            coverage[:] += features.present().sum(axis=0)
             return features.counts()
 
         vocabulary = Vocabulary.fit(map(count, train))
@@ -112,11 +112,14 @@ class Fitting:
         with (self.folder / PATENTS).writing() as draft, pq.ParquetWriter(draft, first.schema) as writer:
             for shard in train:
                 writer.write_table(self.shards.patents(shard))
-        views = [view for view, is_seen in zip(self.card.views, seen, strict=True) if is_seen]
+        covered = {view.name: int(n) for view, n in zip(self.card.views, coverage, strict=True)}
+        views = [view for view in self.card.views if covered[view.name]]
         batch = next(self.shards.examples.batches("train", [view.input for view in views], stop=100))
         sample = " ".join(text[:200] for texts in batch.texts.values() for text in texts if text)
         invented = any(str(id).startswith(_INVENTED_ID) for id in first["id"].to_pylist())
-        return self.card.replace(views=views, language=language_of(sample), invented=invented)
+        return self.card.replace(
+            views=views, coverage=covered, language=language_of(sample), invented=invented
+        )
 
     def _fit_block(self, start: int) -> LinearScorer:
         train = self.shards.of("train")

@@ -70,6 +70,9 @@ class Card(Settings):
     invented: bool = False
     """It learned from the demo's patents."""
     patents: dict[str, int]
+    """In the training and validation splits."""
+    coverage: dict[str, int] = Field(default_factory=dict)
+    """How many training patents had each view."""
     seed: int = 0
     fingerprint: str = ""
     version: str = __version__

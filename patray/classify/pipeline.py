@@ -1,37 +1,28 @@
 """`train`: a corpus to a model folder, by any of the three methods."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from patray import __version__, runtime
-from patray.artifacts import MANIFEST, Location, Place, claim_folder, fingerprint, write_manifest
-from patray.classify.calibration import Ranking
+from patray import runtime
+from patray.artifacts import Location, Place, claim_folder
+from patray.classify.build import build_model
 from patray.classify.encoder.job import Job
 from patray.classify.encoder.settings import EncoderSettings
-from patray.classify.examples import Examples
-from patray.classify.fitting import Fitting
 from patray.classify.inputs import Input
-from patray.classify.model import FORMAT, KIND, PATENTS, Card
-from patray.classify.profiles import encoder_profile
-from patray.classify.scorers import Parts
+from patray.classify.model import FORMAT, KIND, Card
 from patray.classify.settings import DEFAULT_EMBEDDER, TrainSettings
-from patray.classify.shards import MOST_VALID
 from patray.classify.survey import survey
-from patray.classify.views import FIELDS, View
+from patray.classify.views import FIELDS
 from patray.corpus.table import Corpus
 from patray.errors import UsageError
 from patray.evaluate.labels import choose_scheme
-from patray.hub import model_folder, model_identity, portable_name
-from patray.progress import say
+from patray.hub import model_folder, portable_name
 from patray.summarize.reader import Summaries
 from patray.taxonomy.titles import read_titles, titles_for
 
-_WORK, _RUNS = "_work", "_runs"
-_PARTS = ("vocabulary", "evidence", "linear", "meaning", "context")
+_RUNS = "_runs"
 # An encoder that is one voice among several has to learn quickly, and may stop at its best epoch.
 _FUSED_ENCODER = {"prior_bias": True, "keep": "best"}
 
@@ -47,7 +38,9 @@ class TrainResult:
         card, whole = self.card, self.card.profiles[0]
         return {
             "model": self.model,
-            **card.model_dump(include={"method", "task", "scheme", "patents", "scorers", "invented"}),
+            **card.model_dump(
+                include={"method", "task", "scheme", "patents", "coverage", "scorers", "invented"}
+            ),
             "inputs": [view.name for view in card.views],
             "labels": len(card.labels),
             "titles": sum(label in card.titles for label in card.labels),
@@ -67,6 +60,8 @@ class TrainResult:
             f"  {'':{width}}  micro hF1  micro F1",
         ]
         lines += [f"  {n:{width}}  {m['micro_hF1']:9.1%}  {m['micro_F1']:8.1%}" for n, m in figures.items()]
+        lacking = {name: card.patents["train"] - count for name, count in card.coverage.items()}
+        lines += [f"  {count:,} training patents have no {name}" for name, count in lacking.items() if count]
         return "\n".join(lines)
 
 
@@ -91,7 +86,7 @@ def train(
     known_titles = read_titles(titles)
     embedder = portable_name(settings.embedder or DEFAULT_EMBEDDER) if settings.method == "best" else None
     encoder = _choose_encoder(settings)
-    for name in filter(None, [embedder, encoder and encoder.name]):
+    for name in filter(None, [embedder, encoder.name if encoder else None]):
         model_folder(name, weights=False)
     _claim(folder, [source, validation])
     if runtime.is_cluster():
@@ -111,7 +106,7 @@ def train(
         own = examples if settings.method == "encoder" else find([joined], complete=True)
         job = Job.plan(own, joined, encoder, (settings.seed,), folder / _RUNS)
         _fine_tune(job, settings.workers)
-    card = _build(examples, inputs, folder, job, settings, embedder, named)
+    card = build_model(examples, inputs, folder, job, settings, embedder, named)
     is_alone = job is not None and settings.method == "encoder"
     return TrainResult(str(folder), card, job.result(settings.seed).get("test") if job and is_alone else None)
 
@@ -122,7 +117,7 @@ def save_encoder_model(job: Job, seed: int, out: Place, titles: Sequence[Place] 
     claim_folder(folder, KIND, FORMAT)
     settings = TrainSettings(method="encoder", seed=seed)
     named = titles_for(job.examples.labels, read_titles(titles))
-    _build(job.examples, [job.input], folder, job, settings, None, named)
+    build_model(job.examples, [job.input], folder, job, settings, None, named)
 
 
 def _choose_inputs(corpus: Corpus, settings: TrainSettings, store: Summaries | None) -> list[Input]:
@@ -142,7 +137,7 @@ def _choose_inputs(corpus: Corpus, settings: TrainSettings, store: Summaries | N
 
 def _choose_encoder(settings: TrainSettings) -> EncoderSettings | None:
     if settings.method == "encoder":
-        return settings.encoder or EncoderSettings()
+        return settings.encoder or EncoderSettings.parse({})
     if settings.method == "linear" or not settings.fine_tune or not (settings.encoder or _has_gpu()):
         return None
     given = settings.encoder.model_dump(exclude_unset=True) if settings.encoder else {}
@@ -170,86 +165,3 @@ def _fine_tune(job: Job, workers: int | None) -> None:
         from patray.classify.encoder.pipeline import train_encoder
 
         train_encoder(job, workers)
-
-
-def _build(
-    examples: Examples,
-    inputs: Sequence[Input],
-    folder: Location,
-    job: Job | None,
-    settings: TrainSettings,
-    embedder: str | None,
-    titles: dict[str, str],
-) -> Card:
-    """Fit what the method needs beside its finished `job`, and publish the model."""
-    views = [View.of(input) for input in inputs]
-    data = fingerprint(
-        __version__, [*map(examples.fingerprint, inputs)], views, embedder and model_identity(embedder)
-    )
-    key = fingerprint(data, settings.method, settings.seed, job and job.folder.name)
-    stored = (folder / MANIFEST).read_json().get("card")
-    if stored and stored["fingerprint"] == key:
-        say(f"{folder} is up to date")
-        card = Card.read(folder).replace(titles=titles or None)
-        card.write(folder)
-        return card
-
-    scorers = {"best": ["linear", "meaning", "context"], "linear": ["linear"], "encoder": []}[settings.method]
-    store = examples.summaries
-    prompts = {p.prompt: store.prompt(p.prompt).text for i in inputs for p in i.parts if p.prompt and store}
-    facts = {"method": settings.method, "scorers": scorers + ["encoder"] * bool(job), "embedder": embedder}
-    facts |= {"prompts": prompts, "titles": titles, "description": _description(examples)}
-    if job:
-        own_labels = job.examples.labels if job.examples.labels != examples.labels else None
-        facts |= {"encoder": job.settings, "encoder_labels": own_labels}
-    fitting = Fitting.plan(
-        examples, views, folder / _WORK / data, seed=settings.seed, fingerprint=key, **facts
-    )
-    fitting.folder.delete()
-    run = partial(_spread, examples.count("train") + examples.count("valid"))
-    fitting = fitting.fit_scorers(run)
-    card = run(partial(_finish, fitting), [job], "Calibrating", bool(job) and settings.method == "best")[0]
-    _publish(fitting.folder, folder, card)
-    return card
-
-
-def _spread(
-    patents: int, step: Callable[[Any], Any], items: Sequence[Any], title: str, gpu: bool
-) -> list[Any]:
-    """Every step of a large corpus runs on Ray's workers, and every step of a small one here."""
-    return runtime.map_pieces(step, items, [-(-patents // len(items))] * len(items), title, gpu)
-
-
-def _finish(fitting: Fitting, job: Job | None) -> Card:
-    card = fitting.card
-    if job:
-        from patray.classify.encoder.scorer import export_encoder
-
-        export_encoder(job, card.seed, fitting.folder / "encoder")
-    if job is None or card.method == "best":
-        return fitting.validate()
-    saved = (job.run_folder(card.seed) / "valid.parquet").read_table()
-    rows = saved.take(np.arange(0, len(saved), -(-len(saved) // MOST_VALID))).to_pylist()
-    column = {label: index for index, label in enumerate(card.labels)}
-    scores = np.zeros((len(rows), len(column)), np.float32)
-    for scored, row in zip(scores, rows, strict=True):
-        scored[[column[label] for label in row["candidates"]]] = row["scores"]
-    parts, true = Parts(fitting.folder, card), [row["true"] for row in rows]
-    profile = encoder_profile(parts, fitting.validation(), Ranking.of(scores), true, job.result(card.seed))
-    return card.replace(profiles=[profile])
-
-
-def _description(examples: Examples) -> str | None:
-    """Whether `prepare` kept whole descriptions, so that `predict` can read new ones alike."""
-    manifest = examples.pieces[0][0].file.parent / MANIFEST
-    return manifest.read_json().get("settings", {}).get("description") if manifest.exists() else None
-
-
-def _publish(built: Location, folder: Location, card: Card) -> None:
-    """An earlier model stays whole until now, and the card comes last: no folder mixes two models."""
-    write_manifest(folder, KIND, FORMAT)
-    for name in ("embedder", "encoder", PATENTS, *(f"{part}.safetensors" for part in _PARTS)):
-        (folder / name).delete()
-    built.copy_folder(folder)
-    card.write(folder)
-    (folder / _WORK).delete()

@@ -55,7 +55,7 @@ def _show_only(names: Sequence[str], valid: Validation) -> Validation:
     enough = min(_ENOUGH_PATENTS, sum(map(np.count_nonzero, partial)) / 2)
     chosen = complete if sum(map(np.count_nonzero, complete)) >= enough else partial
     return [
-        (features.select(names, rows), [true[row] for row in rows])
+        (features.select(names, rows), [true[row] for row in rows.tolist()])
         for (features, true), rows in zip(valid, map(np.flatnonzero, chosen), strict=True)
         if len(rows)
     ]

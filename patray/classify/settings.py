@@ -30,8 +30,8 @@ class TrainSettings(Settings):
     """With none, `encoder` follows the paper, and `best` fine-tunes only where there is a GPU."""
     fine_tune: bool = True
     """False keeps `best` from fine-tuning even on a GPU."""
-    seed: int = Field(0, ge=0, lt=2**32)
-    workers: int | None = Field(None, ge=1)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    workers: int | None = Field(default=None, ge=1)
     """For fine-tuning."""
 
     @model_validator(mode="after")
@@ -48,11 +48,11 @@ class TrainSettings(Settings):
 
 
 class PredictSettings(Settings):
-    top: int = Field(5, ge=1, le=MOST_RANKS)
+    top: int = Field(default=5, ge=1, le=MOST_RANKS)
     """How many symbols to rank, whatever the threshold."""
     level: Level | None = None
     """With none, the level that the model was trained at."""
-    similar: int = Field(3, ge=0, le=MOST_RANKS)
+    similar: int = Field(default=3, ge=0, le=MOST_RANKS)
     """How many training patents to show as evidence."""
     field: str | None = None
     """Which field a pasted text is. With none, its length decides."""

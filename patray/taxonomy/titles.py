@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatch
 from itertools import islice
+from typing import IO
 
 from patray.artifacts import Location, Place
 from patray.errors import UsageError
@@ -86,7 +87,7 @@ def _is_table(name: str) -> bool:
     return name.lower().endswith(_TABLES) and not fnmatch(name, "[._]*")
 
 
-def _bounded(stream: io.BufferedIOBase, source: Location) -> bytes:
+def _bounded(stream: IO[bytes] | gzip.GzipFile, source: Location) -> bytes:
     data = stream.read(_MOST_BYTES + 1)
     if len(data) > _MOST_BYTES:
         raise UsageError(f"{source} is over {_MOST_BYTES // 10**6} MB, which no table of titles is")

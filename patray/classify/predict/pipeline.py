@@ -17,6 +17,7 @@ from patray.classify.model import Card
 from patray.classify.predict import sources
 from patray.classify.predict.output import check_output, describe, write_predictions
 from patray.classify.predict.rows import INVENTED, Predictor, spans_of
+from patray.classify.predict.summaries import Supply
 from patray.classify.settings import PredictSettings
 from patray.corpus.table import Corpus
 from patray.errors import UsageError
@@ -94,44 +95,26 @@ def predict(
     if target:
         check_output(target)
         sources.protect([*places, folder], target)
-    result = PredictResult(
-        str(folder), card.scheme, level, target and str(target), INVENTED if card.invented else None
-    )
-    if result.notice:
-        say(f"Warning: {result.notice}")
-    store = (
-        None if summaries is None else (Location.output if summarizing.backend else Location.of)(summaries)
-    )
-    if card.summarized:
-        from patray.classify.predict.summaries import check_supply
-
-        check_supply(card, summarizing, store)
-    elif summarizing.backend or store:
-        say("The model reads no summaries, so none are made or used")
+    notice = INVENTED if card.invented else None
+    result = PredictResult(str(folder), card.scheme, level, str(target) if target else None, notice)
+    if notice:
+        say(f"Warning: {notice}")
+    supply = Supply.plan(card, summarizing, summaries)
 
     with ExitStack() as stack:
         scratch = _scratch(stack, target if places else None)
         if text is None:
             corpus, result.skipped = sources.from_files(places, reading, card, scratch)
+            # What is paid for is kept for the next run, though a pasted draft leaves nothing behind.
+            keep = target.parent / f"_{target.name}.summaries" if target else Location.output("_summaries")
         else:
-            corpus = sources.from_text(text, settings.field, card, scratch)
-        _check_size(corpus, card, target)
-        predictor = Predictor(folder, card, level, settings.top, settings.similar)
-        if card.summarized:
-            from patray.classify.predict.summaries import supply
-
-            if summarizing.backend and store is None:
-                # What is paid for is kept for the next run; a pasted draft leaves nothing behind.
-                lasting = (
-                    target.parent / f"_{target.name}.summaries" if target else Location.output("_summaries")
-                )
-                store = lasting if places else scratch / "summaries"
-            supplied = supply(card, corpus, summarizing, store, dry_run)
-            predictor.card, predictor.summaries, result.summaries = (
-                supplied.card,
-                supplied.summaries,
-                supplied.made,
+            corpus, keep = (
+                sources.from_text(text, settings.field, supply.fields, scratch),
+                scratch / "summaries",
             )
+        _check_size(corpus, card, target)
+        store, result.summaries = supply.fetch(corpus, keep, dry_run)
+        predictor = Predictor(folder, supply.card, level, settings.top, settings.similar, store)
         if dry_run:
             return result
         tables = _counted(_stream(predictor, corpus), corpus.rows, result)

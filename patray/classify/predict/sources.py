@@ -20,14 +20,14 @@ TEXT_ID = "text"
 _CORPUS_COLUMNS = {"id", *FIELDS, "fig_desc", "cpc", "ipc", "main_ipc", "date", "split"}
 
 
-def from_text(text: str, field: str | None, card: Card, scratch: Location) -> Corpus:
-    if field is not None and field not in card.fields:
-        raise UsageError(f"the model reads {', '.join(card.fields)}, not '{field}'")
+def from_text(text: str, field: str | None, fields: Sequence[str], scratch: Location) -> Corpus:
+    if field is not None and field not in fields:
+        raise UsageError(f"the model reads {', '.join(fields)}, not '{field}'")
     if not text.strip():
         raise UsageError("--text is empty")
     plain = text.encode(errors="replace").decode()  # A terminal can pass bytes that are not text.
     file = scratch / "text.parquet"
-    file.write_table(pa.table({"id": [TEXT_ID], field or field_for(plain, card.fields): [plain]}))
+    file.write_table(pa.table({"id": [TEXT_ID], field or field_for(plain, fields): [plain]}))
     return Corpus.open(file)
 
 
@@ -63,7 +63,8 @@ def protect(inputs: Sequence[Place], out: Location) -> None:
 
 
 def _matches(file: Location, pattern: Location) -> bool:
-    return fnmatch(file.path, pattern.path) and ("**" in pattern.path or fnmatch(file.name, pattern.name))
+    is_as_deep = "**" in pattern.path or file.path.count("/") == pattern.path.count("/")
+    return is_as_deep and fnmatch(file.path, pattern.path)
 
 
 def _as_corpus(source: Place, card: Card) -> Corpus | None:
