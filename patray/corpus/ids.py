@@ -6,12 +6,13 @@ import unicodedata
 # With these, a number needs no kind code to be taken for a patent's. "ID-10001" is likelier a docket.
 _MAJOR = "US|EP|WO|JP|CN|KR|DE|GB|FR|CA|AU"
 _OTHER = (
-    "AP|AR|AT|BE|BG|BR|CH|CL|CO|CR|CS|CU|CY|CZ|DD|DK|DO|EA|EC|EE|EG|ES|FI|GE|GR|GT|HK|HR|HU|ID|IE|IL|IN|IS|IT|"
-    "JO|LT|LU|LV|MA|MC|MD|ME|MX|MY|NL|NO|NZ|OA|PA|PE|PH|PL|PT|RO|RS|RU|SA|SE|SG|SI|SK|SM|SU|TH|TN|TR|TW|UA|"
-    "UY|VN|YU|ZA"
+    "AP|AR|AT|BE|BG|BR|CH|CL|CO|CR|CS|CU|CY|CZ|DD|DK|DO|EA|EC|EE|EG|ES|FI|GE|GR|GT|HK|HR|HU|ID|IE|IL|IN|"
+    "IS|IT|JO|LT|LU|LV|MA|MC|MD|ME|MX|MY|NL|NO|NZ|OA|PA|PE|PH|PL|PT|RO|RS|RU|SA|SE|SG|SI|SK|SM|SU|TH|TN|TR|"
+    "TW|UA|UY|VN|YU|ZA"
 )
 _NUMBER = re.compile(
-    rf"(?:({_MAJOR})|({_OTHER}))[ -]?(D|RE|PP|H|T|S|I|M|SP|PI|MU)?[ .]?(\d[\d ,./-]*\d|\d)(?:[ -]?([A-Z]\d?))?",
+    rf"(?:({_MAJOR})|({_OTHER}))[ -]?(D|RE|PP|H|T|S|I|M|SP|PI|MU)?[ .]?"
+    r"(\d[\d ,./-]*\d|\d)(?:[ -]?([A-Z]\d?))?",
     re.ASCII,
 )
 _BARE_US = re.compile(r"0?\d{7}|1\d{7}|20\d{9}|(?:D|RE|PP)\d{5,7}", re.ASCII)

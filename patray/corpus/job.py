@@ -2,10 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 import pyarrow as pa
 
@@ -75,7 +74,7 @@ class Tally:
 
 
 @contextmanager
-def skip_log(job: Job, name: str, tally: Tally) -> Iterator[Any]:
+def skip_log(job: Job, name: str, tally: Tally) -> Iterator[Callable[..., None]]:
     """A function that counts a skip and lists it. `labels` says that the record came from a label source."""
     with (job.work / name).writing() as draft, draft.open("w", encoding="utf-8", errors="replace") as file:
 

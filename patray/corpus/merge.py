@@ -42,6 +42,8 @@ def merge(records: list[Record]) -> tuple[dict[str, Any], list[Skip]]:
 
 def _precedence(record: Record) -> tuple[int, bool, str, str]:
     """Newer kinds win, but a test patent is read as it was given, not as its later grant."""
+    if record.authority > 0:  # All rows of label tables count alike, whichever kind they name.
+        return record.authority, False, "", ""
     return record.authority, record.split == "test", record.date, record.kind
 
 

@@ -8,6 +8,7 @@ The steps pass data through the output's own storage. The driver sees file names
 """
 
 import os
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -52,7 +53,7 @@ def collect(
     settings: PrepareSettings | None = None,
     fields: Sequence[str] = (),
 ) -> PrepareResult:
-    """Read patents to be classified: like `prepare`, but with no filters or splits, keeping those without text.
+    """Read patents to be classified: no filters or splits, and those without text are kept.
 
     `fields` are the text fields that the model reads. Each becomes a column, from one of its name.
     """
@@ -78,7 +79,7 @@ def _make(
     manifest = claim_folder(out, "corpus", CORPUS_FORMAT)
     present = {info.base_name for info in out.list()}
     if manifest.get("fingerprint") == key and present >= set(manifest["files"]):
-        sweep(out, manifest["files"])
+        sweep(out)
         stored = PrepareResult(**manifest["result"])
         return replace(stored, corpus=str(out), skipped_file=str(out / SKIPPED), unchanged=True)
 
@@ -87,7 +88,7 @@ def _make(
     try:
         tally, fields = _run_steps(job, inputs, settings, fields)
     except PatrayError:
-        sweep(out, manifest.get("files", []))
+        sweep(out)
         if "files" not in manifest:
             (out / MANIFEST).delete()
             if not existed and not out.list():
@@ -155,8 +156,6 @@ def _in_process(step: Step, job: Job, items: Sequence[Any]) -> Iterator[tuple[in
 
 def _over_ray(step: Step, job: Job, items: Sequence[Any]) -> Iterator[tuple[int, Tally]]:
     """One Ray Data task for each item, in the order in which they finish."""
-    import pickle
-
     import ray.data
 
     runtime.connect()

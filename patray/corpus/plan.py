@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from patray.corpus import splits as splitting
 from patray.corpus.job import Job, Tally, skip_log
 from patray.corpus.limits import MB
+from patray.corpus.publish import OVERLAPS
 from patray.corpus.record import SPLITS, Skip
 from patray.corpus.splits import NO_DATE, NONE, TEST, Flags, Ints, day_number, per_group
 from patray.corpus.stage import FIRST_REQUIRED, HAS_LABELS, HAS_TEXT, IN_COUNTRIES
@@ -82,11 +83,13 @@ def make_plan(job: Job, staged: list[str]) -> Tally:
             splits[keep] = splitting.assign(*arrays, job.settings)
         if job.settings.train_size is not None:
             reasons["not drawn for a split"], keep = keep & (splits == NONE), keep & (splits != NONE)
-        twice = keep & (sides & (sides - 1) != 0)
-        _list_overlaps(
-            job, staged, index, first, splitting.overlapping(splits, groups), twice, splits, groups
-        )
-        tally.counts["overlaps"] = int((splitting.overlapping(splits, groups) | twice).sum())
+        overlaps = splitting.overlapping(splits, groups) | (keep & (sides & (sides - 1) != 0))
+        if overlaps.any():
+            tally.counts["overlaps"] = int(overlaps.sum())
+            named = _named(job, staged, index.starts, first[overlaps])
+            _list_overlaps(
+                job, (id for _, id, _ in named), (sides | (1 << splits) >> 1)[overlaps], groups[overlaps]
+            )
 
     _list_skips(job, staged, index, patents, reasons, tally)
     tally.counts["labels joined"] = int(numbers["count"][~own & keep[patents]].sum())
@@ -103,7 +106,8 @@ def _filters(job: Job, has: Ints, dates: Ints, given: Ints) -> Iterator[tuple[st
     """Each reason to leave a patent out, and to which it applies. The first that applies is reported."""
     settings = job.settings
     ordinary = (given != TEST) | (not settings.test)
-    yield f"no text in language '{settings.language}'".replace(" in language 'any'", ""), has & HAS_TEXT == 0
+    language = "" if settings.language == "any" else f" in language '{settings.language}'"
+    yield f"no text{language}", has & HAS_TEXT == 0
     if settings.countries:
         yield f"not from {' or '.join(settings.countries)}", ordinary & (has & IN_COUNTRIES == 0)
     if settings.date_from or settings.date_to:
@@ -141,30 +145,12 @@ def _list_skips(
                 log(Skip(source, names[codes[row]], id=id))
 
 
-def _list_overlaps(
-    job: Job,
-    staged: list[str],
-    index: _Index,
-    first: Ints,
-    related: Flags,
-    twice: Flags,
-    splits: Ints,
-    groups: Ints,
-) -> None:
-    patents = np.flatnonzero(related | twice)
-    named = _named(job, staged, index.starts, first[patents])
-    with (job.work / "overlaps").writing() as draft, draft.open("w", encoding="utf-8") as file:
-        for patent, (_, id, _) in zip(patents, named, strict=True):
-            reason = (
-                "given in two splits" if twice[patent] else "a relative or the same text in another split"
-            )
-            entry = {
-                "id": id,
-                "split": SPLITS[splits[patent]],
-                "group": int(groups[patent]),
-                "reason": reason,
-            }
-            file.write(json.dumps(entry, ensure_ascii=False) + "\n")
+def _list_overlaps(job: Job, ids: Iterator[str], sides: Ints, groups: Ints) -> None:
+    """`sides` has a bit for each split in which a patent was given. Relatives have the same group."""
+    with (job.work / OVERLAPS).writing() as draft, draft.open("w", encoding="utf-8") as file:
+        for id, bits, group in zip(ids, sides.tolist(), groups.tolist(), strict=True):
+            given = [name for bit, name in enumerate(SPLITS[1:]) if bits >> bit & 1]
+            file.write(json.dumps({"id": id, "splits": given, "group": group}, ensure_ascii=False) + "\n")
 
 
 def _save_plan(job: Job, staged: list[str], starts: Ints, patents: Ints, parts: Ints, splits: Ints) -> int:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from patray.artifacts import Location, write_manifest
+from patray.artifacts import Location, read_manifest, write_manifest
 from patray.corpus.table import CORPUS_FORMAT
 
 WORK, SKIPPED, OVERLAPS = "_work", "_skipped.jsonl", "_overlaps.jsonl"
@@ -12,27 +12,29 @@ _PART = re.compile(r"part-\d{5,}-[0-9a-f]{8}\.parquet")
 
 def publish(work: Location, out: Location, files: list[str], skip_files: list[str], **manifest: Any) -> None:
     """The manifest lists a corpus's files, so writing it is the one moment at which the corpus changes."""
-    before = {info.base_name for info in out.list()}
+    _join([work / name for name in skip_files], work / SKIPPED)
+    lists = [name for name in (SKIPPED, OVERLAPS) if (work / name).exists()]
     try:
-        for name in files:
+        for name in files + lists:
             (out.fs.move if out.is_local else out.fs.copy_file)((work / name).path, (out / name).path)
-    except BaseException:
-        for name in set(files) - before:
-            (out / name).delete()
-        raise
-    _join([work / name for name in skip_files], out / SKIPPED)
-    if (work / "overlaps").exists() and (work / "overlaps").info().size:
-        _join([work / "overlaps"], out / OVERLAPS)
-    else:
+        write_manifest(out, "corpus", CORPUS_FORMAT, files=files, **manifest)
+    finally:
+        _remove_unlisted_parts(out)
+    if OVERLAPS not in lists:
         (out / OVERLAPS).delete()
-    write_manifest(out, "corpus", CORPUS_FORMAT, files=files, **manifest)
-    sweep(out, files)
+    (out / WORK).delete()
 
 
-def sweep(out: Location, files: list[str]) -> None:
-    """Remove scratch files and the parts of earlier corpora. Nothing else in the folder is touched."""
-    for name in {info.base_name for info in out.list()} - set(files):
-        if _PART.fullmatch(name) or name == WORK:
+def sweep(out: Location) -> None:
+    """Remove what an interrupted run has left. Files that patray did not write are never touched."""
+    _remove_unlisted_parts(out)
+    (out / WORK).delete()
+
+
+def _remove_unlisted_parts(out: Location) -> None:
+    listed = read_manifest(out, "corpus", CORPUS_FORMAT).get("files", [])
+    for name in {info.base_name for info in out.list()} - set(listed):
+        if _PART.fullmatch(name):
             (out / name).delete()
 
 

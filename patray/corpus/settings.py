@@ -1,6 +1,6 @@
 """What `prepare` reads, keeps and holds out. Also the [prepare] table of a recipe."""
 
-import codecs
+import io
 import re
 from datetime import date
 from typing import Annotated, Any, Literal, Self
@@ -17,7 +17,8 @@ def _listed(value: Any) -> Any:
 
 def _size(value: Any) -> Any:
     """A whole number is a count of patents; one between 0 and 1 is a share."""
-    number = float(value.replace("_", "")) if isinstance(value, str) else value
+    typed = isinstance(value, str) and re.fullmatch(r"\d+(?:_\d+)*|\d*\.\d+", value)
+    number = float(value) if typed else value
     if not isinstance(number, int | float) or not 0 <= number < 1e12 or (number > 1 and number % 1):
         raise ValueError("give a number of patents, or a share between 0 and 1")
     return number if number % 1 else int(number)
@@ -88,7 +89,7 @@ class PrepareSettings(Settings):
     @classmethod
     def _encoding(cls, value: str | None) -> str | None:
         try:
-            return value and codecs.lookup(value).name
+            return value and io.TextIOWrapper(io.BytesIO(), value).encoding
         except LookupError:
             raise ValueError(f"'{value}' is not an encoding that Python knows") from None
 

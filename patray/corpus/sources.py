@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from itertools import accumulate, count
 from pathlib import Path
 from typing import IO, Any
@@ -29,6 +30,7 @@ _ARCHIVE = re.compile(r"\.(?:zip|7z)(?:\.\d+)?$", re.IGNORECASE)
 _DIVISIBLE = re.compile(r"\.(?:xml|parquet)$", re.IGNORECASE)
 _VOLUME = re.compile(r"(.*\.(?:7z|zip)\.)(\d{3,4})", re.IGNORECASE)
 _PACKING = 4
+_MOST_PLACES = 100
 _MOST_ARCHIVE_SHARES = 16
 """Each share reads the archive's whole directory."""
 
@@ -67,6 +69,7 @@ class Inputs:
     output: Location
     chunks: list[Chunk] = field(default_factory=list)
     places: list[Location] = field(default_factory=list)
+    """The first inputs, by which to check that every node of a cluster sees them."""
     _digest: Any = field(default_factory=hashlib.sha256)
     _seen: set[int] = field(default_factory=set)
 
@@ -114,7 +117,9 @@ class Inputs:
     def _files(self, targets: Sequence[Place], role: Role) -> Iterator[tuple[Location, int]]:
         """Each file with its size. An archive in volumes is one file, named by the first."""
         for target in targets:
-            location, found = self._expand(target), False
+            location, found = Location.of(target), False
+            if location == self.output or self._is_output(location):
+                raise UsageError(f"{location} is both input and output; name another folder for the corpus")
             for info in self._matches(location):
                 file, infos, found = location.at(info.path), [info], True
                 if _VOLUME.fullmatch(info.path) and (volumes := _volumes(file)):
@@ -133,45 +138,20 @@ class Inputs:
                     else f"{location} {problem}"
                 )
 
-    def _expand(self, target: Place) -> Location:
-        location = Location.of(target)
-        if location == self.output or self._is_output(location):
-            raise UsageError(f"{location} is both input and output; name another folder for the corpus")
-        return location
-
     def _is_output(self, location: Location) -> bool:
         return location.root == self.output.root and location.path.startswith(f"{self.output.path}/")
 
     def _matches(self, location: Location) -> Iterator[pafs.FileInfo]:
-        info = location.info()
-        pattern = None
-        if info.type == pafs.FileType.NotFound and glob.has_magic(location.path):
-            whole = location.path
-            while glob.has_magic(location.path) and not location.is_dir():
-                location = location.parent
-            pattern = _glob_pattern(whole[len(location.path) :].lstrip("/"))
-            if location.is_local:  # Only the folders that the pattern names need be listed.
-                base = Path(location.path)
-                for match in sorted(
-                    base.glob(whole[len(location.path) :].lstrip("/") + "/*" * whole.endswith("**"))
-                ):
-                    relative = match.relative_to(base).as_posix()
-                    if (
-                        not is_clutter(relative + "/" * match.is_dir())
-                        and match.as_posix() != self.output.path
-                    ):
-                        yield from self._matches(location.at(match.as_posix()))
-                return
-        if location not in self.places[-1:] and len(self.places) < 100:
-            self.places.append(location)
-        if info.is_file:
-            yield from [] if self._is_output(location) else [info]
-            return
-        for info in _walk(location):
-            relative = info.path[len(location.path) :].lstrip("/")
-            wanted = not is_clutter(relative) and (pattern is None or pattern.fullmatch(relative))
-            if wanted and not self._is_output(location.at(info.path)):
-                yield info
+        pattern: list[str] = []
+        while glob.has_magic(location.path) and not location.exists():
+            location, pattern = location.parent, [location.name, *pattern]
+        self.places += [location][: _MOST_PLACES - len(self.places)]
+        for match in _glob(location, pattern):
+            named = match.info()
+            for info in [named] if named.is_file else _walk(match):
+                below = info.path[len(match.path) :]
+                if not is_clutter(below) and not self._is_output(match.at(info.path)):
+                    yield info
 
 
 def _walk(folder: Location, breadth: int = 1) -> Iterator[pafs.FileInfo]:
@@ -185,13 +165,24 @@ def _walk(folder: Location, breadth: int = 1) -> Iterator[pafs.FileInfo]:
             yield from _walk(folder.at(info.path), breadth * folders)
 
 
-def _glob_pattern(pattern: str) -> re.Pattern[str]:
-    """Matches what the glob names, and all that is inside a folder that it names."""
-    meanings = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-    pieces = re.findall(r"\*\*/?|\[\w[\w-]*\]|.", pattern)
-    return re.compile(
-        "".join(meanings.get(p, p if len(p) > 2 else re.escape(p)) for p in pieces) + "(?:/.*)?"
-    )
+def _glob(folder: Location, pattern: list[str]) -> Iterator[Location]:
+    """The files and folders that a pattern's segments name below a folder, on any storage."""
+    if pattern in ([], ["**"]):
+        yield folder
+        return
+    if pattern[0] == "**":
+        yield from _glob(folder, pattern[1:])
+    for info in folder.list():
+        if is_clutter(info.base_name + "/" * (not info.is_file)):
+            continue
+        if pattern[0] == "**" and not info.is_file:
+            yield from _glob(folder.at(info.path), pattern)
+        elif (
+            pattern[0] != "**"
+            and fnmatchcase(info.base_name, pattern[0])
+            and not (info.is_file and pattern[1:])
+        ):
+            yield from _glob(folder.at(info.path), pattern[1:])
 
 
 def _volumes(file: Location) -> list[Location]:

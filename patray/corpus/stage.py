@@ -84,7 +84,7 @@ def stage_chunk(job: Job, work: tuple[int, Chunk]) -> Tally:
         if runs:
             flush()
     tally.notes = reading.notes
-    tally.counts.update({f"mapped {name}": 1 for name in reading.mapped} | {"weight": chunk.weight})
+    tally.counts.update({f"mapped {name}": 1 for name in reading.mapped})
     receipt.write_bytes(tally.dumps().encode())
     return tally
 

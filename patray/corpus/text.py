@@ -3,7 +3,8 @@
 import html.entities
 import re
 import unicodedata
-from collections.abc import Iterable
+
+import numpy as np
 
 BLOCK_TAGS = ("p", "heading", "li", "br", "row", "tr", "dt", "claim", "div", "pre", "tables", "table")
 SPACED_TAGS = ("claim-text", "entry", "td", "th", "dd", "ul", "ol", "dl", "img", "chemistry", "maths", "math")
@@ -11,29 +12,53 @@ _INLINE_TAGS = ("b", "i", "u", "o", "em", "strong", "span", "a", "sub", "sup", "
 _KNOWN_TAGS = {*BLOCK_TAGS, *SPACED_TAGS, *_INLINE_TAGS, "figref", "claim-ref", "tbody", "thead"}
 
 _MARKUP = re.compile(
-    r"""<(/?)([A-Za-z][\w:-]*)((?:\s+[\w:-]+=(?:"[^"<]*"|'[^'<]*'))*)\s*(/?)>|<\?[A-Za-z][^<>]*\?>|<!--[^<>]*-->"""
+    r"""<(/?)([A-Za-z][\w:-]*)((?:\s+[\w:-]+=(?:"[^"<]*"|'[^'<]*'))*)\s*(/?)>"""
+    r"|<\?[A-Za-z][^<>]*\?>|<!--[^<>]*-->"
 )
 _ENTITY = re.compile(r"&#?\w{1,30};")
-# A soft hyphen at the end of a printed line joins the two halves of a word.
-_INVISIBLE = re.compile(r"\xad\s*|\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\ufeff]")
+_USUAL = bytes([ord("\n"), *range(32, 127)])
+_INVISIBLE = {*map(chr, [*range(32), *range(127, 160)]), "\u200b", "\ufeff"}
+# A soft hyphen at the end of a printed line joins the two halves of a word. The other is a colour code.
+_SOFT = re.compile(r"\xad *|\x1b\[[\d;]*m")
+_SHORT_BYTES = 2_000
 _CANCELLED = re.compile(r"(?:claims? )?\d[\d ,.:)–—-]*(?:(?:to|and) [\d .]+)?[(\[]?cancell?ed\W*", re.I)
 _DETAILED = re.compile(
     r"^(?:\W?[\dIVX]{1,4}\W{1,2})?(?:detailed description|description of (?:the )?(?:\w+ ){0,2}embodiments?"
-    r"|(?:best )?modes?(?:\(s\))? (?:for|of) carrying out)(?! of the (?:drawings|figures)\W*$)[^.\n]{0,60}\.?$",
+    r"|(?:best )?modes?(?:\(s\))? (?:for|of) carrying out)"
+    r"(?! of the (?:drawings|figures)\W*$)[^.\n]{0,60}\.?$",
     re.I | re.M,
 )
 
 
-def paragraphs(lines: Iterable[str]) -> str:
-    """Join paragraphs, each with its white space collapsed, leaving out the empty ones."""
-    kept = []
-    for line in lines:
-        # Most lines need nothing, and this test costs less than splitting them into words.
-        if "  " in line or not line.isprintable():
-            line = " ".join((line if line.isascii() and line.isprintable() else _visible(line)).split())
-        if line := line.strip():
-            kept.append(line if line.isascii() else unicodedata.normalize("NFC", line))
-    return "\n".join(kept)
+def tidy(data: bytes) -> str:
+    """UTF-8 text in NFC, with no invisible characters, and each run of white space one space or line break.
+
+    All of a corpus's text passes through here, so nothing visits words or lines one by one.
+    """
+    text = data.decode()
+    if unusual := data.translate(None, _USUAL).decode():
+        distinct = set(unusual)
+        if distinct & {"\xad", "\x1b"}:
+            text = _SOFT.sub("", text)
+        for character in distinct:
+            if character.isspace():
+                text = text.replace(character, " ")
+            elif character in _INVISIBLE:
+                text = text.replace(character, "")
+        if any(map(unicodedata.combining, distinct)) or not unicodedata.is_normalized("NFC", unusual):
+            text = unicodedata.normalize("NFC", text)
+        data = text.encode()
+    if len(data) < _SHORT_BYTES:
+        return "\n".join(filter(None, (" ".join(line.split()) for line in text.split("\n"))))
+
+    codes = np.frombuffer(data, np.uint8).copy()
+    blank = codes <= ord(" ")
+    surplus = np.flatnonzero(blank[1:] & blank[:-1]) + 1
+    # A run keeps its first character, which becomes a line break if any of the others is one.
+    firsts = np.maximum.accumulate(np.where(np.diff(surplus, prepend=-1) > 1, surplus - 1, 0))
+    codes[firsts[codes[surplus] == ord("\n")]] = ord("\n")
+    codes[surplus] = 0
+    return codes.tobytes().replace(b"\0", b"").strip().decode()
 
 
 def clean(text: str) -> str:
@@ -42,7 +67,7 @@ def clean(text: str) -> str:
         text = _MARKUP.sub(_for_tag, text)
     if "&" in text:
         text = _ENTITY.sub(lambda entity: _for_entity(entity[0]), text)
-    return paragraphs(text.splitlines())
+    return tidy("\n".join(text.splitlines()).encode(errors="replace"))
 
 
 def without_cancelled(claims: str) -> str:
@@ -54,10 +79,6 @@ def detailed_part(description: str) -> str | None:
     """A description from its heading "Detailed description", or the like, on. None if it has none."""
     heading = _DETAILED.search(description)
     return description[heading.start() :] if heading else None
-
-
-def _visible(line: str) -> str:
-    return _INVISIBLE.sub("", line)
 
 
 def _for_entity(entity: str) -> str:

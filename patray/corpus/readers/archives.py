@@ -1,4 +1,4 @@
-"""The members of zip, tar and 7z archives and of compressed files, as streams. Nothing is unpacked to disk."""
+"""The members of archives and compressed files, as streams. Nothing is unpacked to disk."""
 
 import bz2
 import gzip
@@ -18,10 +18,9 @@ from patray.corpus.record import Skip, Unreadable
 
 COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
     b"\xfd7zXZ\0": lzma.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
 }
-COMPRESSIONS |= {b"BZh%d1AY" % level: bz2.open for level in range(1, 9)}
 _CLUTTER = re.compile(
     r"(?:^|/)(?:\.[^./]|__MACOSX/|~\$|_patray\.json$|_skipped\.jsonl$|_overlaps\.jsonl$|_work/|_SUCCESS$|Thumbs\.db$)"
 )
@@ -74,6 +73,7 @@ def seven_zip_members(source: Source) -> Iterator[Source | Skip]:
 
     handover: queue.Queue[str | bytes | Exception | None] = queue.Queue(maxsize=8)
     abandoned = threading.Event()
+    following: str | bytes | Exception | None = None
 
     class Writer(py7zr.io.NullIO):
         def write(self, data: bytes | bytearray) -> int:
@@ -131,7 +131,7 @@ def seven_zip_members(source: Source) -> Iterator[Source | Skip]:
             for _ in content:  # Whatever the reader left.
                 pass
         if isinstance(following, Exception):
-            raise Unreadable("damaged file", f"the 7z archive cannot be read on from here ({following!r})")
+            yield Skip(source.name, "damaged file", f"not all of its files could be read ({following!r})")
     finally:
         abandoned.set()
         while thread.is_alive():

@@ -15,15 +15,16 @@ _USUAL_NAMES = {
     "patent, publication, docket, docket_number, application_number, number",
     "title": "title, patent_title, invention_title, title_localized, title_en, english_title, ti",
     "abstract": "abstract, patent_abstract, abstract_text, abstract_localized, abstract_en, ab",
-    "claims": "claims, claim_text, claims_text, claims_localized, patent_claims, claims_en, claim, first_claim",
+    "claims": "claims, claim_text, claims_text, claims_localized, patent_claims, claims_en, claim, "
+    "first_claim",
     "description": "description, full_description, description_localized, specification, detail_desc, "
     "description_text, detailed_description, text",
     "detailed": "detail_desc, description_text, detailed_description",
     "brief_summary": "brief_summary, summary_text, summary",
     "background": "background",
     "fig_desc": "fig_desc, draw_desc_text",
-    "cpc": "cpc, cpcs, cpc_labels, cpc_classifications, cpc_classification, cpc_codes, cpc_code, cpc_symbols, "
-    "cpc_classes, cpc_subgroup, cpc_group, cpc_subclasses, cpc_subclass, cpc_class, cpc_label",
+    "cpc": "cpc, cpcs, cpc_labels, cpc_classifications, cpc_classification, cpc_codes, cpc_code, "
+    "cpc_symbols, cpc_classes, cpc_subgroup, cpc_group, cpc_subclasses, cpc_subclass, cpc_class, cpc_label",
     "main_cpc": "main_cpc_label, main_cpc",
     "ipc": "ipc, ipcs, ipcr, ipcr_labels, ipc_labels, ipcr_classifications, ipc_classifications, "
     "ipc_classification, ipc_codes, ipc_code, ipc_symbols, ipc_classes, ipc_subgroup, ipc_subclasses, "

@@ -78,28 +78,38 @@ def _rows(
             cells = next(reader)
         except StopIteration:
             return
-        except csv.Error as error:
+        except csv.Error:
             reader = csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True)
-            # Spaces after a closing quote, or quotes inside a cell, leave them paired.
-            paired = "".join(line for _, line in taken)
-            if paired.count('"') % 2 or "limit" in str(error):
+            cells = _padded_quotes("".join(line for _, line in taken), separator)
+            if not cells:
                 again.extendleft(reversed(taken[1:]))
-                paired = taken[0][1]
-            if separator == "\t" and '"\t' not in paired and len(paired.splitlines()) == 1:
-                cells = paired.rstrip("\r\n").split("\t")
-            elif paired.count('"') % 2 == 0 and len(paired) < limits.RECORD_BYTES:
-                cells = _loosely(paired, separator)
-            else:
-                yield Skip(f"{name}, line {taken[0][0]}", "malformed row", "a quote is never closed")
-                continue
+                cells = _stray_quotes(taken[0][1], separator)
         place = f"{name}, line {taken[0][0]}"
         if len(taken[0][1]) >= limits.RECORD_BYTES:
             yield limits.too_large("the row", limits.RECORD_BYTES).at(place)
+        elif not cells and taken[0][1].strip():
+            yield Skip(place, "malformed row", "a quote is never closed")
         elif any(cell.strip() for cell in cells[len(layout.names) :]):
             detail = f"it has {len(cells)} cells and the header {len(layout.names)}; quote text that holds"
             yield Skip(place, "malformed row", f"{detail} {separator!r}")
         elif any(cell.strip() for cell in cells) and not _is_framing(cells, layout):
             yield place, layout, cells
+
+
+def _padded_quotes(row: str, separator: str) -> list[str]:
+    """The cells of a row whose only fault is spaces after closing quotes."""
+    tight = re.sub(rf'" +(?={re.escape(separator)}|\r?$)', '"', row)
+    try:
+        return next(csv.reader([tight], delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return []
+
+
+def _stray_quotes(line: str, separator: str) -> list[str]:
+    """The cells of a line from a writer that does not escape quotes, as is usual in TSV."""
+    if separator == "\t" and '"\t"' not in line:
+        return line.rstrip("\r\n").split("\t")
+    return [] if line.count('"') % 2 else _loosely(line, separator)
 
 
 def _is_framing(cells: list[str], layout: Layout) -> bool:

@@ -115,7 +115,10 @@ def _read_zip(source: Source, reading: Reading) -> Iterator[Item]:
 
 
 def _read_text(source: Source, reading: Reading) -> Iterator[Item]:
-    lines = _lines(source.text(reading.settings.encoding))
+    text = source.text(reading.settings.encoding)
+    if not reading.settings.encoding and "1252" in text.encoding:
+        reading.note("files read as Windows-1252 (pass --encoding if that is wrong)", source.name)
+    lines = _lines(text)
     head: list[str] = []
     while len(head) < HEADER_WITHIN and sum(map(len, head)) < limits.MB and (line := next(lines, "")):
         head.append(line if head else line.removeprefix("\ufeff"))
@@ -127,10 +130,13 @@ def _read_text(source: Source, reading: Reading) -> Iterator[Item]:
     if _STARTS_JSON.match(start):
         yield from read_rows(structured.json_rows(head, lines, source, reading), source, reading)
         return
+    may_be_draft = source.suffix in _DRAFT_SUFFIXES and reading.wants_text
+    # Below a draft's first heading, a line such as "id, title, date" is prose.
+    above = drafts.first_heading(head) if may_be_draft else len(head)
     try:
-        rows = delimited_rows(head, lines, source, reading)
+        rows = delimited_rows(head[:above], chain(head[above:], lines), source, reading)
     except Unreadable:
-        if source.suffix not in _DRAFT_SUFFIXES or not reading.wants_text:
+        if not may_be_draft:
             raise
         yield drafts.read_text_draft(chain(head, lines), source, reading)
     else:

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from lxml import etree
 
 from patray.corpus import limits
-from patray.corpus.readers.reading import Reading, Source
+from patray.corpus.readers.reading import Reading, Source, decoded
 from patray.corpus.record import Item, Record, Unreadable
-from patray.corpus.text import clean
+from patray.corpus.text import clean, tidy
 
 WORD_BODY = "word/document.xml"
 _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
@@ -20,10 +20,11 @@ _INVENTION = r"(?: of (?:the )?(?:invention|disclosure))?"
 _HEADINGS = {
     "title": rf"(?:invention )?title{_INVENTION}",
     "abstract": rf"abstract{_INVENTION}",
-    "claims": r"(?:patent |listing of (?:the )?)?claims?|(?:what|the invention) (?:is )?claimed(?: is)?|(?:we|i) claim",
+    "claims": r"(?:patent |listing of (?:the )?)?claims?|(?:we|i) claim"
+    r"|(?:what|the invention) (?:is )?claimed(?: is)?",
     "description": r"description|specification",
     # These open the description too, and stay in its text.
-    "section": rf"(?:(?:technical )?field|background(?: art)?|(?:brief )?summary|technical problem){_INVENTION}"
+    "section": rf"(?:(?:technical )?(?:field|problem)|background(?: art)?|(?:brief )?summary){_INVENTION}"
     r"|(?:detailed |brief )?description of [\w ]{1,60}|detailed description|(?:related|prior) art"
     r"|cross.references? to related applications?",
 }
@@ -47,19 +48,27 @@ class _Line:
     """Of a line that is formatted as a heading."""
 
 
+def first_heading(lines: list[str]) -> int:
+    """How many lines come before the first heading. A title does not count: tables have them too."""
+    headings = (_HEADING.fullmatch(line.strip("#*_ \r\n")) for line in lines)
+    return next((index for index, found in enumerate(headings) if found and not found["title"]), len(lines))
+
+
 def read_text_draft(lines: Iterable[str], source: Source, reading: Reading) -> Item:
     parsed: list[_Line] = []
     size = 0
     for line in lines:
         if (size := size + len(line)) >= limits.RECORD_BYTES:
             raise limits.too_large("the draft", limits.RECORD_BYTES)
+        line = decoded(line)
         if _RULE.fullmatch(line):
             if parsed and parsed[-1].text and line.strip()[0] in "=-" and len(parsed[-1].text) < 200:
                 parsed[-1] = _Line(parsed[-1].text, 1 if "=" in line else 2)
             line = ""
-        marks, text = re.match(r"\s*(#{0,6})(.*)", line).groups()  # type: ignore[union-attr]
-        text = _EMPHASIS.sub(r"\2", text.rstrip("# \r") if marks else text)
-        parsed.append(_Line(" ".join(text.split()), len(marks) or None))
+        line = line.strip()
+        marks = len(line) - len(line.lstrip("#"))
+        text = _EMPHASIS.sub(r"\2", line.strip("#") if marks else line)
+        parsed.append(_Line(tidy(text.encode()), marks or None))
     return _draft(parsed, source, reading)
 
 
@@ -126,8 +135,6 @@ def _draft(lines: list[_Line], source: Source, reading: Reading) -> Item:
         texts["title"], _, opening = opening.partition("\n")
     texts["title"] = texts["title"].replace("\n", " ")
     texts["description"] = texts.get("description") or opening
-    if re.search("[\ud800-\udfff]", "".join(texts.values())):
-        raise Unreadable("undecodable text", "save the file as UTF-8, or pass --encoding")
     return reading.finish(Record(unicodedata.normalize("NFC", source.stem), source.name, texts=texts))
 
 

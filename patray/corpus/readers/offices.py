@@ -55,7 +55,6 @@ def read_uspto(root: Element, source: str, reading: Reading) -> Item:
         return reading.finish(record)
     if not reading.accepts(root.get("lang")):
         return reading.other_language(record, root.get("lang", ""))
-    _restore_underscores(root)
     describe = detailed_description if reading.settings.description == "detailed" else text_of
     record.texts = {
         "title": text_of(bib.find("invention-title")),
@@ -139,15 +138,8 @@ def _with_texts(record: Record, root: Element, titles: list[Element], reading: R
     """Add each field in the chosen language. A field's own mark counts, not the document's."""
     if reading.wants_text:
         fields = {"title": titles} | {tag: root.findall(tag) for tag in ("abstract", "claims", "description")}
-        for name, versions in fields.items():
-            while not record.texts.get(name):
-                chosen = reading.choose([version.get("lang") for version in versions], root.get("lang"))
-                if chosen is None:
-                    break
-                record.texts[name] = text_of(versions.pop(chosen))
-        others = [version for versions in fields.values() for version in versions]
-        if others and not any(record.texts.values()) and not (record.ipc or record.cpc):
-            return reading.other_language(record, others[0].get("lang") or root.get("lang", ""))
+        versions = {name: [(text.get("lang", ""), text) for text in found] for name, found in fields.items()}
+        record.texts = reading.choose_texts(versions, root.get("lang", ""), text_of)
     return reading.finish(record)
 
 
@@ -183,13 +175,6 @@ def _flags(entry: str) -> tuple[str | None, ...]:
 def _applications(*references: Element) -> list[str]:
     described = map(_children, references)
     return [application_link(parts.get("country", ""), parts.get("doc-number", "")) for parts in described]
-
-
-def _restore_underscores(root: Element) -> None:
-    """The USPTO writes an underscore as a lowered dash."""
-    for lowered in root.iter("sub"):
-        if lowered.text == "—":
-            lowered.text = "_"
 
 
 def _children(element: Element) -> dict[str, str]:

@@ -2,10 +2,13 @@
 
 import io
 import posixpath
-from collections.abc import Generator, Iterable, Iterator
+import re
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import IO, Any
+from typing import IO, Any, TypeVar
+
+import chardet
 
 from patray.corpus import limits
 from patray.corpus.record import Item, Record, Role, Skip, Unreadable
@@ -13,9 +16,11 @@ from patray.corpus.settings import PrepareSettings
 from patray.corpus.text import detailed_part, without_cancelled
 from patray.taxonomy.symbols import is_cpc_only
 
+Value = TypeVar("Value")
+
 BLOCK_BYTES = 1 << 20
 _SAMPLE_BYTES = 1 << 22
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _UNSTATED_LANGUAGES = ("", "xx")
 
 
@@ -35,8 +40,48 @@ class Blocks(io.RawIOBase):
         return size
 
 
-def blocks_of(stream: IO[bytes]) -> Iterator[bytes]:
-    return iter(lambda: stream.read(BLOCK_BYTES), b"")
+def blocks_of(stream: Any) -> Iterator[bytes]:
+    # `read` would drop what it had gathered when it meets damage.
+    return iter(lambda: stream.read1(BLOCK_BYTES), b"")
+
+
+def peek(items: Iterable[Value], enough: Callable[[Value], bool]) -> tuple[list[Value], Iterator[Value]]:
+    """The first items, until one is `enough`, and all items. An early error is raised in its turn."""
+    first: list[Value] = []
+    rest = iter(items)
+
+    def failing(error: Exception) -> Iterator[Value]:
+        yield from first
+        raise error
+
+    try:
+        for item in rest:
+            first.append(item)
+            if enough(item):
+                break
+    except Exception as error:
+        if not first:
+            raise
+        return first, failing(error)
+    return first, chain(first, rest)
+
+
+def adds_up_to(total: int) -> Callable[[Sized], bool]:
+    """For `peek`: true once the lengths of the items reach `total`."""
+
+    def enough(item: Sized) -> bool:
+        nonlocal total
+        total -= len(item)
+        return total <= 0
+
+    return enough
+
+
+def decoded(text: str) -> str:
+    """Text from `Source.text`, unless some of its bytes did not decode."""
+    if not text.isascii() and re.search("[\ud800-\udfff]", text):
+        raise Unreadable("undecodable text", "save the file as UTF-8, or pass --encoding")
+    return text
 
 
 def stream_of(blocks: Iterable[bytes]) -> IO[bytes]:
@@ -79,12 +124,13 @@ class Source:
 
     def head(self, size: int) -> bytes:
         """The first bytes, which stay to be read."""
-        head = self.stream.read(size)
         if self.stream.seekable():
+            head = self.stream.read(size)
             self.stream.seek(0)
-        else:
-            self.stream = stream_of(chain([head], blocks_of(self.stream)))
-        return head
+            return head
+        first, blocks = peek(blocks_of(self.stream), adds_up_to(size))
+        self.stream = stream_of(blocks)
+        return b"".join(first)[:size]
 
     def seekable(self) -> IO[bytes]:
         """For formats that keep their directory at the end. Nothing is unpacked to disk."""
@@ -97,25 +143,17 @@ class Source:
             self.stream = held
         return self.stream
 
-    def text(self, encoding: str | None) -> IO[str]:
+    def text(self, encoding: str | None) -> io.TextIOWrapper:
         """The file as text. Bytes that do not decode become lone surrogates, and cost only their record."""
-        from charset_normalizer import from_bytes
-
-        sample = self.head(_SAMPLE_BYTES)
-        if len(sample) == _SAMPLE_BYTES:
-            sample = _whole_characters(sample)
-        match = from_bytes(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-        if not (encoding := encoding or (match.encoding if match is not None else None)):
+        # Stray NULs and colour codes would make the sample look binary.
+        sample = self.head(_SAMPLE_BYTES).translate(None, b"\0\x1b")
+        found = (
+            encoding
+            or chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)["encoding"]
+        )
+        if not found:
             raise Unreadable("unknown format", "if this is text, name its encoding with --encoding")
-        text = io.TextIOWrapper(self.stream, encoding, "surrogateescape", newline="")
-        self.stream = io.BytesIO()  # The wrapper owns the stream now.
-        return text
-
-
-def _whole_characters(sample: bytes) -> bytes:
-    """A sample cut after a line break, at a length that divides by the width of any character."""
-    end = sample.rfind(b"\n") + 1 or len(sample)
-    return sample[: end + -end % 4] if b"\n\0" in sample[end - 1 : end + 1] else sample[:end]
+        return io.TextIOWrapper(self.stream, found.replace("ascii", "utf-8"), "surrogateescape", newline="")
 
 
 @dataclass
@@ -140,16 +178,29 @@ class Reading:
         self.notes[remark] = count + 1, first
 
     def accepts(self, language: str | None) -> bool:
+        """Whether to keep a record whose text is all in this language."""
         code = (language or "").strip().lower()[:2]
-        return code in (*_UNSTATED_LANGUAGES, self.settings.language) or self.settings.language == "any"
-
-    def choose(self, languages: list[str | None], own: str | None = None) -> int | None:
-        """Which version of a text to take: the wanted language, else one whose language is not stated."""
         wanted = self.settings.language
-        ranked = [(own or "").lower()[:2] if wanted == "any" else wanted, *_UNSTATED_LANGUAGES]
-        codes = [(language or own or "").lower()[:2] for language in languages]
-        best = next((codes.index(code) for code in ranked if code in codes), None)
-        return 0 if best is None and codes and wanted == "any" else best
+        return code in (*_UNSTATED_LANGUAGES, wanted) or wanted == "any" or self.predicting
+
+    def choose_texts(
+        self, versions: Mapping[str, list[tuple[str, Value]]], own: str, render: Callable[[Value], str]
+    ) -> dict[str, str]:
+        """Each field's text, from its versions with their languages. `own` is the document's language."""
+
+        def texts_in(*languages: str | None) -> dict[str, str]:
+            texts = {}
+            for name, marked in versions.items():
+                coded = [((language or own).lower()[:2], version) for language, version in marked]
+                fitting = (v for wanted in languages for code, v in coded if wanted in (code, None))
+                texts[name] = next(filter(None, map(render, fitting)), "")
+            return texts
+
+        if self.settings.language != "any":
+            texts = texts_in(self.settings.language, *_UNSTATED_LANGUAGES)
+            if any(texts.values()) or not self.predicting:
+                return texts
+        return texts_in(own.lower()[:2], None)
 
     def other_language(self, record: Record, found: str) -> Skip:
         detail = (

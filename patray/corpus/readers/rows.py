@@ -3,13 +3,12 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 from typing import Any
 
 from patray.corpus.dates import AmbiguousDate, date_order, parse_date
 from patray.corpus.ids import application_link, looks_like_us_number, parse_id
 from patray.corpus.readers.columns import IPC_PARTS, Layout, fold
-from patray.corpus.readers.reading import Reading, Source
+from patray.corpus.readers.reading import Reading, Source, decoded, peek
 from patray.corpus.record import Item, Record, Skip, Unreadable
 from patray.corpus.text import clean
 from patray.errors import UsageError
@@ -23,7 +22,6 @@ _SPLIT_NAMES |= dict.fromkeys(["valid", "validation", "val", "dev", "development
 _SPLIT_FILE = re.compile(r"([a-z]+)(?:_ids|[-_]\d+(?:-of-\d+)?)?")
 _LANGUAGE_NAMES = {"german": "de", "spanish": "es", "chinese": "zh", "japanese": "ja", "dutch": "nl"}
 _MISSING = {"nan", "none", "null", "n/a", "#n/a"}
-_UNDECODED = re.compile("[\ud800-\udfff]")
 _LOOK_AHEAD_ROWS, _LOOK_AHEAD_CHARACTERS = 5_000, 8_000_000
 
 
@@ -34,11 +32,11 @@ def split_named_by(source: Source) -> str:
 
 
 def read_rows(rows: Iterable[Row | Skip], source: Source, reading: Reading) -> Iterator[Item]:
-    rows = iter(rows)
-    ahead, order = _look_ahead(rows)
-    order, split = reading.settings.date_order or order, split_named_by(source)
+    dates = _DateSample()
+    _, rows = peek(rows, dates.add)
+    order, split = reading.settings.date_order or date_order(dates.texts), split_named_by(source)
     layout = None
-    for row in chain(ahead, rows):
+    for row in rows:
         if isinstance(row, Skip):
             yield row
             continue
@@ -50,7 +48,7 @@ def read_rows(rows: Iterable[Row | Skip], source: Source, reading: Reading) -> I
         try:
             yield _RowReader(place, layout, values, reading).read(order, split)
         except Unreadable as problem:
-            yield problem.at(place, _UNDECODED.sub("?", as_text(values.get("id")))[:80])
+            yield problem.at(place, as_text(values.get("id"))[:80])
 
 
 def as_text(value: Any) -> str:
@@ -69,30 +67,26 @@ def as_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _look_ahead(rows: Iterator[Row | Skip]) -> tuple[list[Row | Skip], str | None]:
-    """The first rows, and the order of day and month that their date columns show."""
-    ahead: list[Row | Skip] = []
-    dates, size = [], 0
-    try:
-        for row in rows:
-            ahead.append(row)
-            if not isinstance(row, Skip):
-                named = zip(row[1].names, row[2], strict=False)
-                dated = row[1].places.get("date")
-                for index, (name, cell) in enumerate(named):
-                    size += len(cell) if isinstance(cell, str) else 8
-                    if isinstance(cell, str) and (index == dated or name.endswith("date")):
-                        dates += cell.splitlines()
-                if dated is None or size > _LOOK_AHEAD_CHARACTERS:
-                    break
-            if len(ahead) == _LOOK_AHEAD_ROWS:
-                break
-    except (EOFError, OSError) as error:  # A truncated file keeps the rows before the cut.
-        if not ahead:
-            raise
-        last = ahead[-1].source if isinstance(ahead[-1], Skip) else ahead[-1][0]
-        ahead.append(Skip(f"after {last}", "damaged file", str(error)))
-    return ahead, date_order(dates)
+class _DateSample:
+    """The cells of all date columns in a table's first rows, which may show the order of day and month."""
+
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+        self._size = 0
+
+    def add(self, row: Row | Skip) -> bool:
+        """Take a row's dates, and say whether that is enough."""
+        self._size += _LOOK_AHEAD_CHARACTERS // _LOOK_AHEAD_ROWS
+        if not isinstance(row, Skip):
+            _, layout, cells = row
+            if not isinstance(dict(enumerate(cells)).get(layout.places.get("date", -1)), str):
+                return True
+            for index, (name, cell) in enumerate(zip(layout.names, cells, strict=False)):
+                if isinstance(cell, str):
+                    self._size += len(cell)
+                    if index == layout.places["date"] or name.endswith("date"):
+                        self.texts += cell.splitlines()
+        return self._size > _LOOK_AHEAD_CHARACTERS
 
 
 class _RowReader:
@@ -100,12 +94,7 @@ class _RowReader:
         self.place, self.layout, self.values, self.reading = place, layout, values, reading
 
     def cell(self, key: str) -> str:
-        if key not in self.values:
-            return ""
-        text = as_text(self.values[key])
-        if not text.isascii() and _UNDECODED.search(text):
-            raise Unreadable("undecodable text", "save the file as UTF-8, or pass --encoding")
-        return text
+        return decoded(as_text(self.values[key])) if key in self.values else ""
 
     def read(self, order: str | None, split: str) -> Item:
         record = self.identify()
@@ -130,7 +119,10 @@ class _RowReader:
         language = _LANGUAGE_NAMES.get(language.lower(), language if language.isascii() else "")
         if ("language" in self.values or len(language) == 2) and not self.reading.accepts(language):
             return self.reading.other_language(record, language)
-        record.texts = {name: self.text(name) for name in self.layout.texts}
+        versions = {name: _versions(self.values.get(name)) for name in self.layout.texts}
+        record.texts = self.reading.choose_texts(versions, "", lambda value: clean(decoded(as_text(value))))
+        for name in record.texts if "sequence" in self.values else record.texts.keys() & {"title"}:
+            record.texts[name] = record.texts[name].replace("\n", " ")
         places = self.layout.places
         return self.reading.finish(record, detailed=places.get("detailed") == places.get("description"))
 
@@ -167,15 +159,6 @@ class _RowReader:
             remark = "dates left empty that could not be read"
         self.reading.note(remark, f"{written[:40]!r} in {self.place}")
         return ""
-
-    def text(self, name: str) -> str:
-        versions = self.values.get(name)
-        if isinstance(versions, list) and all(isinstance(v, dict) and "language" in v for v in versions):
-            versions = [version for version in versions if as_text(version)]
-            chosen = self.reading.choose([as_text(version["language"]) for version in versions])
-            self.values[name] = None if chosen is None else versions[chosen]
-        text = clean(self.cell(name))
-        return text.replace("\n", " ") if name == "title" or "sequence" in self.values else text
 
     def symbols(self, text: str) -> list[str]:
         symbols, others = parse_symbols(text) if text else ([], [])
@@ -227,6 +210,13 @@ class _RowReader:
         record.links += [f"lens {member}" for member in members if member]
         if looks_like_us_number(grant := self.cell("grant")) and record.id.startswith("US"):
             record.links.append(parse_id(grant, "US")[0])
+
+
+def _versions(value: Any) -> list[tuple[str, Any]]:
+    """A cell's text with its language. BigQuery has a list of them; elsewhere none is stated."""
+    if isinstance(value, list) and all(isinstance(item, dict) and "language" in item for item in value):
+        return [(as_text(item["language"]), item) for item in value]
+    return [("", value)]
 
 
 def _whole(number: str) -> str:

@@ -126,7 +126,7 @@ def _whole(lines: Iterator[str]) -> str:
 
 def _depth_exceeds(value: Any, levels: int) -> bool:
     """For one object. An array's items are tested one by one, so that a deep one costs itself alone."""
-    level = [value] if isinstance(value, dict) else []
+    level: list[Any] = [value] if isinstance(value, dict) else []
     for _ in range(levels):
         inner = chain.from_iterable(item.values() if isinstance(item, dict) else item for item in level)
         if not (level := [item for item in inner if isinstance(item, dict | list)]):

@@ -12,7 +12,7 @@ from lxml import etree
 from patray.corpus import limits
 from patray.corpus.readers import offices
 from patray.corpus.readers.reading import Reading, Source, blocks_of
-from patray.corpus.readers.xml_split import Document, declared_encoding, split_documents
+from patray.corpus.readers.xml_split import ROOT, Document, declared_encoding, split_documents
 from patray.corpus.readers.xml_text import Element
 from patray.corpus.record import Item, Unreadable
 
@@ -54,7 +54,7 @@ def read_xml(source: Source, reading: Reading) -> Iterator[Item]:
             yield _read_document(document, encoding, place, reading)
         except Unreadable as problem:
             yield problem.at(place)
-    if not found and not start:
+    if not (found or start or ROOT.search(head)):
         if b"<topic" in head:
             raise Unreadable("not a patent", "a list of CLEF-IP topics; the documents that it names are read")
         element = re.search(rb"<([A-Za-z_][\w:.-]*)", head)
@@ -70,7 +70,9 @@ def _read_document(document: Document, encoding: str | None, place: str, reading
         raise Unreadable("not a patent", what)
     if document.data is None:
         raise limits.too_large("the document", limits.RECORD_BYTES)
-    root = _parse(document.data, encoding or document.encoding or "utf-8")
+    # The USPTO writes an underscore as a lowered dash.
+    data = document.data.replace(b"<sub>&#x2014;</sub>", b"_").replace("<sub>—</sub>".encode(), b"_")
+    root = _parse(data, encoding or document.encoding or "utf-8")
     return _LAYOUTS[document.root](root, place, reading)
 
 

@@ -2,15 +2,17 @@
 
 import re
 from functools import cache
+from typing import TypeAlias
 
 from lxml import etree
 
-from patray.corpus.text import BLOCK_TAGS, SPACED_TAGS, paragraphs
+from patray.corpus.text import BLOCK_TAGS, SPACED_TAGS, tidy
 
-Element = etree._Element
+Element: TypeAlias = etree._Element
 
 # Marks that XML allows and no patent holds.
 _BREAK, _LEAD, _TAIL = "\x7f", "\ufdd0", "\ufdd1"
+_LINES = bytes.maketrans(b"\n\r\t" + _BREAK.encode(), b"   \n")
 _MARKED = re.compile(f"{_LEAD}([^{_TAIL}]*)")
 _MATH_TOKENS = ("mi", "mn", "mo", "mtext")
 _SPACED = "|".join([*SPACED_TAGS, *_MATH_TOKENS, *(f"m:{tag}" for tag in ("math", *_MATH_TOKENS))])
@@ -27,7 +29,10 @@ _STYLESHEET = f"""
 </stylesheet>"""
 _MARKS = f"""
   <template match="processing-instruction('DETDESC')|processing-instruction('detailed-description')">
-    <choose><when test="contains(., 'tail')">{_TAIL}</when><otherwise>{_LEAD}</otherwise></choose>
+    <choose>
+      <when test="contains(substring-after(., 'end='), 'tail')">{_TAIL}</when>
+      <otherwise>{_LEAD}</otherwise>
+    </choose>
   </template>"""
 
 
@@ -40,15 +45,13 @@ def _transform(marks: bool) -> etree.XSLT:
 def text_of(element: Element | None) -> str:
     if element is None:
         return ""
-    return _tidy(str(_transform(False)(element)) if len(element) else element.text or "")
+    data = bytes(_transform(False)(element)) if len(element) else (element.text or "").encode()
+    return tidy(data.translate(_LINES))
 
 
 def detailed_description(description: Element | None) -> str:
     """What lies between the two processing instructions with which the USPTO marks that part."""
     if description is None:
         return ""
-    return _tidy(_BREAK.join(_MARKED.findall(str(_transform(True)(description)))).replace(_LEAD, ""))
-
-
-def _tidy(text: str) -> str:
-    return paragraphs(text.replace("\n", " ").split(_BREAK))
+    parts = _MARKED.findall(str(_transform(True)(description)))
+    return tidy(_BREAK.join(parts).replace(_LEAD, "").encode().translate(_LINES))
