@@ -10,7 +10,8 @@ import site
 import sys
 import tempfile
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -26,7 +27,7 @@ LOCAL_ROWS = 20_000
 _QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
     "VLLM_NO_USAGE_STATS": "1",
 }
@@ -54,9 +55,29 @@ def connect() -> None:
     if ray.is_initialized():
         return
     options = {"log_to_driver": debug, "logging_level": logging.INFO if debug else logging.CRITICAL}
-    if not is_cluster():
-        _start_private(options)
-        return
+    with nullcontext() if debug else _silence():
+        (_join if is_cluster() else _start_private)(options)
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """Ray's C++ core announces its log level on the process's own streams, where it would corrupt --json."""
+    sys.stdout.flush()
+    saved = {stream: os.dup(stream) for stream in (1, 2)}
+    with Path(os.devnull).open("wb") as nowhere:
+        for stream in saved:
+            os.dup2(nowhere.fileno(), stream)
+    try:
+        yield
+    finally:
+        for stream, original in saved.items():
+            os.dup2(original, stream)
+            os.close(original)
+
+
+def _join(options: dict[str, int]) -> None:
+    import ray
+
     try:
         ray.init(address=os.environ["RAY_ADDRESS"], **options)
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:
@@ -146,8 +167,9 @@ def require(what: str, workers: int = 1, cpus: float = 1, gpus: float = 0) -> No
     offer = capacity()
     if offer.fits(cpus, gpus) < workers:
         raise UsageError(
-            f"{what} needs {workers} worker(s) with {cpus:g} CPU and {gpus:g} GPU each, but there is room for "
-            f"{offer.fits(cpus, gpus)} ({offer.cpus} CPU, {offer.gpus} GPU at most); ask for less or add nodes"
+            f"{what} needs {workers} worker(s) with {cpus:g} CPU and {gpus:g} GPU each, but "
+            f"there is room for {offer.fits(cpus, gpus)} ({offer.cpus} CPU, {offer.gpus} GPU at most); "
+            "ask for less or add nodes"
         )
 
 

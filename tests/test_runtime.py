@@ -69,5 +69,5 @@ def test_a_worker_must_fit_on_one_node():
 
 
 def test_help_loads_neither_ray_nor_torch():
-    check = "import sys; from patray.cli import build_app; build_app(); print({'ray', 'torch'} & set(sys.modules))"
+    check = "import sys, patray.cli; patray.cli.build_app(); print({'ray', 'torch'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "set()\n"

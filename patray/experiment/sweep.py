@@ -21,7 +21,9 @@ _TUNE_ENVIRONMENT = {
 
 def run_trials(trials: Mapping[str, Job | Baseline], workers: int, logs: Location) -> dict[str, str]:
     """Finish every trial that can be finished. Returns the cause of each failure, by the trial's key."""
-    waiting = {key: trial for key, trial in trials.items() if trial.unfinished()}
+    # Conditions whose texts turn out the same share a folder, and must not both write to it.
+    owners = {trial.folder: key for key, trial in trials.items() if trial.unfinished()}
+    waiting = {key: trials[key] for key in owners.values()}
     if not waiting:
         return {}
     os.environ.update(_TUNE_ENVIRONMENT)
@@ -64,7 +66,7 @@ def run_trials(trials: Mapping[str, Job | Baseline], workers: int, logs: Locatio
                 result.error or RuntimeError("interrupted")
             )
             failures[key] = cause
-    return failures
+    return {key: failures[owners[t.folder]] for key, t in trials.items() if owners.get(t.folder) in failures}
 
 
 def _trial(config: dict[str, Any], trials: Mapping[str, Job | Baseline], crew: Crew) -> None:

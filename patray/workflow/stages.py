@@ -53,7 +53,10 @@ def run(
     store = Location.output(loaded.data.summaries or folder / "summaries")
     if plan.summarized:
         from patray.summarize.pipeline import summarize
+        from patray.summarize.quality_pipeline import check_quality
 
+        if not dry_run:
+            check_quality(loaded.quality)
         result["summaries"] = summarize(
             patents, store, loaded.summarize, plan.summarized, dry_run=dry_run
         ).to_dict()

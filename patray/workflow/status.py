@@ -11,7 +11,7 @@ from patray.summarize.reader import Summaries
 
 
 def status(place: Place) -> dict[str, Any]:
-    """What is done, failed, spent and left in a run, summaries, corpus or model folder, even while it runs."""
+    """What is done, failed, spent and left in any patray folder, even while its command runs."""
     folder = Location.of(place)
     if not folder.is_dir() or not (folder / MANIFEST).exists():
         raise UsageError(f"{folder} {'is not a patray folder' if folder.exists() else 'does not exist'}")

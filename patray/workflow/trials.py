@@ -33,7 +33,7 @@ def run_grid(
     facts = _describe(recipe, plan, grid, summaries)
     facts["summaries_folder"] = str(summaries.location) if summaries and recipe.data.summaries else None
     (folder / RECORD).write_json(facts)
-    trainings = sum(len(trial.unfinished()) for trial in grid.trials.values())
+    trainings = sum({trial.folder: len(trial.unfinished()) for trial in grid.trials.values()}.values())
     if trainings:
         from patray.experiment.sweep import run_trials
 

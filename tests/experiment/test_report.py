@@ -31,7 +31,7 @@ def test_tables_give_the_seeds_mean_deviation_and_welch_test(finished):
     assert [row["Input"] for row in rows] == [
         "abstract",
         "claims:summary",
-        "title+abstract+claims+description",
+        "all fields, whole",
     ]
     assert float(rows[1]["hF1"]) == pytest.approx(100 * np.mean(summaries))
     assert float(rows[1]["hF1 sd"]) == pytest.approx(100 * np.std(summaries, ddof=1))
@@ -46,7 +46,7 @@ def test_the_page_says_what_differs_and_what_summaries_bought(finished):
     notes = page.get_element_by_id("fields").text_content()
     assert "summaries are by gpt-6-luna" in notes
     assert "where the paper has roberta-base" in notes
-    assert "1 true test labels never occur in training" in notes
+    assert "count as misses: 1." in notes
     assert "Coverage: 98%" in page.get_element_by_id("subgroups").text_content()
     assert "cpc did not run" in page.text_content()
     assert not page.find_class("published")

@@ -73,7 +73,7 @@ def test_adding_a_prompt_and_encoders_runs_only_the_new_conditions(finished, tin
         "tables.encoders.inputs=[abstract]",
         f"tables.encoders.encoders=[{tiny_encoder}, {bert}, {broken}]",
     ]
-    with FakeOpenAI() as server:
+    with FakeOpenAI(tagged=True) as server:
         options = ["--backend", "openai", "--base-url", server.url, "--json"]
         outcome = cli(
             "run", finished.recipe, "--out", out, *options, *(f"--set={change}" for change in changes)

@@ -41,8 +41,9 @@ def gains(record: Record) -> Iterator[Table]:
     if rows:
         columns = ["Task", "Best summaries", "Against", "Summaries are", "Gain", "95% interval", "Cost, USD"]
         note = (
-            "Points of test micro hF1. Each side is the best of its kind on validation. The interval allows for "
-            "both the seeds and the draw of test patents. The cost is all that was paid for that input's summaries."
+            "Points of test micro hF1. Each side is the best of its kind on validation. The interval "
+            "allows for both the seeds and the draw of test patents. The cost is all that was paid for that "
+            "input's summaries."
         )
         yield Table(
             "gain", "The gain from summaries", columns, rows, [note, *paper.departures(record, compared)], 4
@@ -77,9 +78,7 @@ def quality(record: Record) -> Iterator[Table]:
         if theirs and found["prompt"] == "patent":
             rows.append(Row([found["field"], "published", "", *theirs, ""], published=True))
     if rows:
-        notes = [
-            "Scored against the abstract. Copied is the share of a summary that repeats its input word for word."
-        ]
+        notes = ["Scored against the abstract. Copied is the share of a summary that repeats its input."]
         if (model := record.facts["bertscore_model"]) and not model.endswith("roberta-large"):
             notes.append(f"BERTScore uses {model}, where the paper has roberta-large.")
         notes += paper.departures(record, list(record.conditions.values()), tuned=False)
@@ -146,7 +145,7 @@ def costs(record: Record) -> Iterator[Table]:
         names = [cohort_title(condition.cohort), *describe(condition), where]
         rows.append(Row([*names, Figure(len(condition.results), digits=0), _clock(seconds)]))
         total += seconds
-    note = f"{_clock(total)} in all, with scoring and the pass through the frozen layers. Trials may overlap in time."
+    note = f"{_clock(total)} in all, with scoring and the frozen layers. Trials may overlap in time."
     yield Table(
         "time", "Training", ["Task", "Input", "Classifier", "Workers", "Seeds", "Time"], rows, [note], 4
     )

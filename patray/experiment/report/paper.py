@@ -19,7 +19,7 @@ def figures() -> dict[str, Any]:
 
 
 def published(record: Record) -> dict[str, Any]:
-    """The figures for the data set that the recipe names, if the corpus has that set's shape. Else nothing."""
+    """The figures for the data set that the recipe names; none unless the corpus has that set's shape."""
     data = figures().get(record.facts["paper"] or "", {})
     sizes = record.facts["corpus"]["splits"]
     alike = all(
@@ -65,12 +65,12 @@ def readings(record: Record) -> list[tuple[str, str]]:
         ("Sampling", "Seeded and repeatable; the ids are in the run's corpus and score files."),
         (
             "Original text",
-            "FIELD:100 is the first 100 words, split at white space. Abstracts and summaries are whole, up to "
+            "FIELD:100 is the first 100 words, split at white space. Other texts are whole, up to "
             f"{encoder['max_tokens']} tokens. No title is added.",
         ),
         (
             "Long input to the summarizer",
-            "The start is kept, with room for the reply. For hosted models, four characters count as a token.",
+            "The start is kept, with room for the reply. For hosted models, four characters are a token.",
         ),
         ("Summary length", "Not trimmed to 100 words. Summaries are made once and shared by all seeds."),
         (
@@ -100,8 +100,9 @@ def readings(record: Record) -> list[tuple[str, str]]:
         ),
         (
             "Macro averages",
-            "Over the training labels, with their ancestors for hF1. Columns marked 'present' leave out labels "
-            "that no test patent has. The paper's macro figures do not reconcile, so judge by the micro ones.",
+            "Over the training labels, with their ancestors for hF1. Columns marked 'present' leave out "
+            "labels that no test patent has. The paper's macro figures do not reconcile with each other, so "
+            "judge a reproduction by the micro ones.",
         ),
         ("hAcc", "The share of the five-level path that is right."),
         ("Significance", "Two-sided Welch tests over seeds, uncorrected."),

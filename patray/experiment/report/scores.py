@@ -24,6 +24,8 @@ def percent(values: Sequence[float], baseline: Sequence[float] = ()) -> Figure:
 
 def describe(condition: Condition) -> list[str | Figure]:
     """The two cells that say which condition a row is."""
+    if condition.is_linear:
+        return ["all fields, whole", "linear"]
     return [condition.input.name, condition.classifier.rstrip("/").rpartition("/")[2]]
 
 
@@ -74,13 +76,14 @@ def comparison(record: Record, name: str) -> Table:
     else:
         reading += "The baseline has fewer than two seeds, so nothing is tested."
     notes.insert(0, reading)
+    notes.append(f"The linear baseline is TF-IDF over {conditions[-1].input.name}, run once.")
     if cohort.startswith("subgroup"):
         coverage = test["patents"] / (test["patents"] + test["rare_subgroup"])
         notes.append(
             f"Coverage: {coverage:.0%} of labelled test patents have a subgroup common enough to learn."
         )
     if test["unseen"]:
-        notes.append(f"{test['unseen']:,} true test labels never occur in training, and count as misses.")
+        notes.append(f"True test labels that never occur in training count as misses: {test['unseen']:,}.")
     notes += paper.departures(record, conditions) + ([theirs["note"]] if "note" in theirs else [])
     columns = ["Input", "Classifier", *(m.removeprefix("micro_").replace("_", " ") for m in metrics)]
     return Table(name, layout["title"] or f"{name}: {cohort_title(cohort)}", columns, rows, notes, 2)
