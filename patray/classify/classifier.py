@@ -18,7 +18,7 @@ from patray.taxonomy.hierarchy import Level
 NO_TEXT = "no text"
 UNLIKE = "unlike the training patents"
 # The language identifier is asked only about text with many unknown words: it errs on chemical names.
-_FOREIGN_SHARE = 0.8
+_FOREIGN_SHARE = 0.9
 _LANGUAGE_CHARACTERS = 2000
 
 
@@ -66,16 +66,17 @@ class Classifier:
         present = features.present()
         verdicts = [Verdict(reason=NO_TEXT) for _ in present]
         for group in self._groups(features):
-            nearest = self._evidence.nearest(group.vectors.words, max(similar, 1))
-            shares, chosen = group.features.familiarity(self._vocabulary), group.chosen()
+            nearest, chosen = self._evidence.nearest(group.vectors.words, similar), group.chosen()
+            shares = group.features.familiarity(self._vocabulary)
+            is_foreign = shares <= min(_FOREIGN_SHARE, group.profile.low_familiarity)
+            is_odd = (group.features.rarity(self._vocabulary) > group.profile.high_rarity).any(axis=1)
             for at, row in enumerate(group.rows):
                 views = [view.name for view, has in zip(self.card.views, present[row], strict=True) if has]
-                flags = []
-                if shares[at] < min(_FOREIGN_SHARE, group.profile.low_familiarity) or not shares[at]:
-                    flags += self._language_flag(max((texts[name][row] or "" for name in views), key=len))
-                closest = nearest[at][0][1] if nearest[at] else 0.0
-                if not flags and (closest < group.profile.low_similarity or not closest):
+                longest = max((texts[name][row] or "" for name in views), key=len)
+                flags = self._language_flag(longest) if is_foreign[at] else []
+                if not flags and (is_odd[at] or not shares[at]):
                     flags.append(UNLIKE)
+                # A neural model may know a word that training never showed, but not another language.
                 if not shares[at] and not (self.card.is_neural and flags == [UNLIKE]):
                     verdicts[row] = Verdict(
                         flags=flags, reason="none of its words occurs in the training set"
@@ -83,7 +84,7 @@ class Classifier:
                     continue
                 symbols = self._tree.symbols[level][group.ranking.columns[at]]
                 ranked, decided = self._name(symbols, group.confidence[level][at], chosen[at])
-                verdicts[row] = Verdict(ranked, decided, nearest[at][:similar], views, flags)
+                verdicts[row] = Verdict(ranked, decided, nearest[at], views, flags)
         return verdicts
 
     def probabilities(self, texts: Texts) -> Floats:

@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from patray.hub import quiet_transformers
 
 _POOLING = "1_Pooling/config.json"
 _LONGEST = 512
-_TOKENS_PER_PASS = {"cpu": 1024, "cuda": 32768}
+_TOKENS_PER_PASS = {"cpu": 512, "cuda": 32768}
 
 
 class Embedder:
@@ -46,9 +47,21 @@ class Embedder:
             self._tokenizer.max_tokens = min(tokens, self._longest)
             encoded = self._tokenizer([text for text in texts if text])
             lengths = np.array([len(ids) for ids in encoded])
-            for part in split_by_tokens(lengths, _TOKENS_PER_PASS[self._device.type]):
-                vectors[rows[part]] = self._pool([torch.from_numpy(encoded[index]) for index in part])
+            parts = list(split_by_tokens(lengths, _TOKENS_PER_PASS[self._device.type]))
+            passes = [[torch.from_numpy(encoded[index]) for index in part] for part in parts]
+            vectors[rows[np.concatenate(parts)]] = np.concatenate(self._run(passes))
         return unit_rows(vectors)
+
+    def _run(self, passes: list[list[torch.Tensor]]) -> list[Floats]:
+        """On a CPU each core takes whole passes: a small model's layers are too short to share out well."""
+        threads = torch.get_num_threads()
+        if self._device.type != "cpu" or threads == 1 or len(passes) == 1:
+            return list(map(self._pool, passes))
+        try:
+            with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as cores:
+                return list(cores.map(self._pool, passes))
+        finally:
+            torch.set_num_threads(threads)
 
     @torch.inference_mode()
     def _pool(self, encoded: list[torch.Tensor]) -> Floats:

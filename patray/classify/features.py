@@ -84,6 +84,18 @@ class Features:
         counts = self.counts()
         return vocabulary.known(counts).sum(axis=1) / np.maximum(counts.sum(axis=1), 1)
 
+    def rarity(self, vocabulary: Vocabulary) -> Floats:
+        """[patents, 2]: the mean IDF of the running words, and of the distinct ones.
+
+        A recipe or a lease shares some word with some patent, but uses few that patents commonly do.
+        """
+        counts, rarest = self.counts(), vocabulary.idf.max()
+        shortfalls = [
+            vocabulary.known(words) @ (rarest - vocabulary.idf) / np.maximum(words.sum(axis=1), 1)
+            for words in (counts, counts.sign())
+        ]
+        return rarest - np.stack(shortfalls, axis=1)
+
     def meaning(self) -> Floats | None:
         if f"{self.views[0].name}/meaning" not in self.arrays:
             return None

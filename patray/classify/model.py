@@ -40,8 +40,8 @@ class Profile(Settings):
     """None for a lone encoder, whose own scores rank and decide as in the paper."""
     calibration: dict[Level, list[float]]
     threshold: float | None = None
-    low_similarity: float
-    """Hardly any validation patent was farther from its nearest training patent."""
+    high_rarity: tuple[float, float]
+    """Hardly any validation patent had rarer words, by either of the two measures."""
     low_familiarity: float
     """Hardly any had a smaller share of known words."""
     valid: dict[str, float]

@@ -1,6 +1,7 @@
 """Learning a profile: fusion weights, calibration, threshold and limits, from validation patents alone."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -95,13 +96,10 @@ def _fit_profile(parts: Parts, names: tuple[str, ...], valid: Validation) -> Pro
     )
 
 
-def _limits(parts: Parts, valid: Validation) -> dict[str, float]:
-    similarities, shares = [], []
-    for features, _ in valid:
-        nearest = parts.evidence.nearest(features.vectors(parts.vocabulary).words, 1)
-        similarities += [found[0][1] if found else 0.0 for found in nearest]
-        shares += features.familiarity(parts.vocabulary).tolist()
+def _limits(parts: Parts, valid: Validation) -> dict[str, Any]:
+    rarities = np.concatenate([features.rarity(parts.vocabulary) for features, _ in valid])
+    shares = np.concatenate([features.familiarity(parts.vocabulary) for features, _ in valid])
     return {
-        "low_similarity": float(np.quantile(similarities, _OUTLIERS)),
+        "high_rarity": np.quantile(rarities, 1 - _OUTLIERS, axis=0).tolist(),
         "low_familiarity": float(np.quantile(shares, _OUTLIERS)),
     }

@@ -17,7 +17,7 @@ from patray.taxonomy.hierarchy import path
 from patray.taxonomy.symbols import parse_symbol
 
 _TABLES = (".txt", ".tsv", ".csv")
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _MOST_BYTES = 200_000_000
 _COARSE = re.compile(r"[A-HY](?:\d\d)?|[A-HY]\d\d[A-Z][1-9]\d?")
 _TITLE_HEADER = re.compile(
@@ -96,9 +96,10 @@ def _bounded(stream: IO[bytes] | gzip.GzipFile, source: Location) -> bytes:
 
 def _rows(data: bytes) -> Iterator[list[str]]:
     """Split at the separator that gives the most rows a symbol."""
-    from charset_normalizer import from_bytes
+    import chardet
 
-    text = str(from_bytes(data, cp_isolation=_ENCODINGS).best() or "")
+    found = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)["encoding"]
+    text = data.decode(found or "utf-8", "replace")
 
     def split(separator: str) -> Iterator[list[str]]:
         lines: Iterable[str] = io.StringIO(text, newline="")

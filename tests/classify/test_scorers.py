@@ -6,7 +6,7 @@ from sklearn.kernel_ridge import KernelRidge
 from transformers import AutoModel, AutoTokenizer
 
 from patray.artifacts import Location
-from patray.classify import evidence, kernel
+from patray.classify import embedder, evidence, kernel
 from patray.classify.arrays import load_arrays, save_arrays, unit_rows
 from patray.classify.embedder import Embedder
 from patray.classify.evidence import Evidence
@@ -78,11 +78,15 @@ def test_evidence_does_not_grow_past_its_limit(monkeypatch):
     assert Evidence.fit(clusters(30, seed)[0].words for seed in range(3)).postings.nnz == 12 * 10
 
 
-def test_embeddings_are_each_text_s_own_mean_whatever_the_batch(tiny_encoder):
+@pytest.mark.parametrize("tokens_per_pass", [4, 512])
+def test_embeddings_are_each_text_s_own_mean_whatever_the_batch(tiny_encoder, monkeypatch, tokens_per_pass):
+    monkeypatch.setitem(embedder._TOKENS_PER_PASS, "cpu", tokens_per_pass)
+    threads = torch.get_num_threads()
     texts = ["forceps jaw", None, "a neural layer of the training gradient"]
     model, tokenizer = AutoModel.from_pretrained(tiny_encoder), AutoTokenizer.from_pretrained(tiny_encoder)
     embedded = Embedder(tiny_encoder).embed(texts, 128)
     assert not embedded[1].any()
+    assert torch.get_num_threads() == threads
     for row in (0, 2):
         with torch.no_grad():
             mean = model(**tokenizer(texts[row], return_tensors="pt")).last_hidden_state.mean(dim=1)
