@@ -10,6 +10,7 @@ documents are repeated under new numbers; without it, documents are generated.
 import argparse
 import itertools
 import json
+import multiprocessing
 import random
 import re
 import subprocess
@@ -95,6 +96,13 @@ def bare_parse(path):
     return time.perf_counter() - started
 
 
+def parse_on_all_cores(path):
+    """How many times one process's work the machine does when every core does the bare parse."""
+    cores = psutil.cpu_count()
+    with multiprocessing.Pool(cores) as pool:
+        return cores * bare_parse(path) / max(pool.map(bare_parse, [path] * cores, chunksize=1))
+
+
 def run_prepare(source, out):
     """In the child: start Ray, then prepare over it, whatever the input's size."""
     started = time.perf_counter()
@@ -145,7 +153,10 @@ def weekly(scratch, options):
         run["rate_vs_lxml"] = run["lxml_s"] / run["prepare_s"]
         run["rate_vs_lxml_with_ray_start"] = run["lxml_s"] / (run["prepare_s"] + run["ray_start_s"])
         runs.append(report(run))
-    report({"peak_memory_ratio": runs[-1]["peak_mb"] / runs[0]["peak_mb"]})
+    speedup = parse_on_all_cores(scratch / f"ipg{options.megabytes[0]}.xml")
+    report(
+        {"peak_memory_ratio": runs[-1]["peak_mb"] / runs[0]["peak_mb"], "lxml_speedup_on_all_cores": speedup}
+    )
 
 
 def files(scratch, options):

@@ -7,6 +7,7 @@ RECORD_BYTES = 100 * MB
 """An XML document, a table row or a draft. The longest real descriptions have about 10 MB."""
 IN_MEMORY_BYTES = 1_000 * MB
 """A file that cannot be streamed: a JSON array, or a zip, workbook or Parquet file inside an archive."""
+XML_DEPTH = 256
 ARCHIVE_DEPTH = 4
 EXPANSION = 200
 """Unpacked over packed size. Patent XML reaches about 20."""

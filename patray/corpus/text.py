@@ -45,7 +45,9 @@ def tidy(data: bytes) -> str:
                 text = text.replace(character, " ")
             elif character in _INVISIBLE:
                 text = text.replace(character, "")
-        if any(map(unicodedata.combining, distinct)) or not unicodedata.is_normalized("NFC", unusual):
+            elif (usual := unicodedata.normalize("NFC", character)) != character:  # Such as the ohm sign
+                text = text.replace(character, usual)
+        if any(unicodedata.category(c)[0] == "M" or "\u1100" <= c <= "\u11ff" for c in distinct):
             text = unicodedata.normalize("NFC", text)
         data = text.encode()
     if len(data) < _SHORT_BYTES:

@@ -3,10 +3,12 @@ from itertools import pairwise
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from lxml import etree
 
 from patray.corpus import limits
 from patray.corpus.readers.xml_split import split_documents
-from patray.corpus.text import tidy
+from patray.corpus.readers.xml_text import flatten, text_of
+from patray.corpus.text import BLOCK_TAGS, SPACED_TAGS, tidy
 from patray.errors import PatrayError
 from tests.corpus.documents import epo, field, marec, symbol, uspto, weekly
 
@@ -35,6 +37,46 @@ def test_text_breaks_at_blocks_only(run, write):
     assert run(file, description="detailed").only["description"] == DETAILED
 
 
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ('a<img alt="x > y"/>b > c', "a b > c"),
+        ("a<![CDATA[ <b> & <!-- ]]>c<!-- <DP n='2'> -->d", "a <b> & <!-- cd"),
+        ("<maths><math><mn>1</mn><mn>2</mn></math></maths>a<claim-ref>b</claim-ref><br/>c", "1 2 ab\nc"),
+        ("a < b <i>c</i>", None),
+        ("a <i>b", None),
+        ("a\0b", None),
+    ],
+)
+def test_unusual_markup(run, write, markup, text):
+    done = run(write("a.xml", uspto() + uspto("07000002", body=field("abstract", markup))))
+    assert done.rows.get("US7000002", {}).get("abstract") == text
+    assert done.reasons == ([] if text else ["malformed XML"])
+
+
+def walk(element):
+    mark = "\n" if element.tag in BLOCK_TAGS else " " if element.tag in SPACED_TAGS else ""
+    return mark + (element.text or "") + "".join(walk(child) + (child.tail or "") for child in element) + mark
+
+
+tags = st.sampled_from(["p", "pre", "patcit", "b", "br", "entry", "claim", "claim-text", "claim-ref", "sub2"])
+markups = st.recursive(
+    st.sampled_from(["", "a", " é ", "&lt;", "x>y", "&#x3b1;"]),
+    lambda inner: st.builds(
+        lambda tag, extra, parts: f"<{tag}{extra}>{''.join(parts)}</{tag}>" if parts else f"<{tag}{extra}/>",
+        tags,
+        st.sampled_from(["", " ", ' id="a/"', "\nalt='>'"]),
+        st.lists(inner, max_size=4),
+    ),
+)
+
+
+@given(markups)
+def test_flattening_gives_the_text_that_walking_the_tree_does(markup):
+    document = f"<a><description>{markup}</description></a>".encode()
+    assert text_of(etree.XML(flatten(document))[0]) == tidy(walk(etree.XML(document)[0]).encode())
+
+
 def test_only_a_patents_own_classes_are_labels(run, write):
     cpc = symbol("classification-cpc", "A61B2560/0209"), symbol("classification-cpc", "Y02E30/30")
     bib = (
@@ -60,7 +102,7 @@ def test_only_a_patents_own_classes_are_labels(run, write):
 def test_a_bad_document_costs_itself_alone(run, write):
     listing = '<?xml version="1.0"?>\n<sequence-cwu><publication-reference/></sequence-cwu>\n'
     other = '<?xml version="1.0"?>\n<table-cwu/>\n'
-    deep = uspto("07000005", body="<p>" * 300 + "</p>" * 300)
+    deep = uspto("07000005", body=field("abstract", "<p>" * 300 + "</p>" * 300))
     done = run(write("a.xml", uspto() + listing + uspto("07000002")[:-60] + uspto("07000003") + other + deep))
     assert list(done.rows) == ["US7000001", "US7000003"]
     assert done.reasons == ["not a patent", "malformed XML", "not a patent", "nested too deeply"]

@@ -17,11 +17,6 @@ from patray.taxonomy.symbols import parse_symbol
 _SYMBOL_PARTS = ("section", "class", "subclass", "main-group", "subgroup")
 # In a 50-column record the level and the first/later flag follow the scheme's date.
 _FLAGS = re.compile(r"\s(?:19|20)\d{6} ?([ACS])? ?([FL])? ?[INA]")
-_NOTICE = re.compile(
-    r"\W*(?:(?:amended |new )?c ?l ?a ?i ?m ?s?|(?:what is|we|i) claim(?:ed is)?"
-    r"|(?:amended claims\W*)?received by the international bureau.{0,400})\W*",
-    re.IGNORECASE | re.DOTALL,
-)
 
 
 def read_uspto(root: Element, source: str, reading: Reading) -> Item:
@@ -114,9 +109,6 @@ def read_marec(root: Element, source: str, reading: Reading) -> Item:
         record.links.append(f"family {family}")
     record.links += _applications(*root.iterfind("bibliographic-data/application-reference/document-id"))
 
-    for text in root.findall("claims/claim/claim-text"):
-        if not len(text) and _NOTICE.fullmatch(text.text or ""):
-            text.text = ""
     return _with_texts(record, root, root.findall(f"{data}/invention-title"), reading)
 
 

@@ -13,7 +13,7 @@ from patray.corpus import limits
 from patray.corpus.readers import offices
 from patray.corpus.readers.reading import Reading, Source, blocks_of
 from patray.corpus.readers.xml_split import ROOT, Document, declared_encoding, split_documents
-from patray.corpus.readers.xml_text import Element
+from patray.corpus.readers.xml_text import Element, flatten
 from patray.corpus.record import Item, Unreadable
 
 _LAYOUTS = {
@@ -26,7 +26,7 @@ _BEFORE_2005 = {
     "PATDOC": "USPTO grant XML of 2001 to 2004 (pg*.xml)",
     "patent-application-publication": "USPTO application XML of 2001 to 2004 (pa*.xml)",
 }
-_AMPERSAND = re.compile(rb"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?!#\w+;|(?:amp|lt|gt|quot|apos);)(?:(\w+);)?", re.S)
+_AMPERSAND = re.compile(rb"&(?!#\w+;|(?:amp|lt|gt|quot|apos);)(?:(\w+);)?")
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -70,8 +70,8 @@ def _read_document(document: Document, encoding: str | None, place: str, reading
         raise Unreadable("not a patent", what)
     if document.data is None:
         raise limits.too_large("the document", limits.RECORD_BYTES)
-    # The USPTO writes an underscore as a lowered dash.
-    data = document.data.replace(b"<sub>&#x2014;</sub>", b"_").replace("<sub>—</sub>".encode(), b"_")
+    detailed = reading.settings.description == "detailed" and document.root.startswith("us-")
+    data = flatten(document.data, text=reading.wants_text, detailed=detailed)
     root = _parse(data, encoding or document.encoding or "utf-8")
     return _LAYOUTS[document.root](root, place, reading)
 
@@ -85,19 +85,17 @@ def _parse(data: bytes, encoding: str) -> Element:
             return etree.fromstring(_AMPERSAND.sub(_escaped, data), _parser(encoding))
     except etree.XMLSyntaxError as error:
         if "Excessive depth" in error.msg:
-            raise Unreadable("nested too deeply", "over 256 levels of XML elements") from None
-        if "XML_PARSE_HUGE" in error.msg:
-            raise limits.too_large("one unbroken run of text", 10 * limits.MB) from None
-        raise Unreadable("malformed XML", f"{error.msg}, counted from the document's root") from None
+            raise Unreadable("nested too deeply", "thousands of levels of XML elements") from None
+        # Lines and columns are those of the flattened copy, and would mislead.
+        raise Unreadable("malformed XML", re.sub(r",? line \d+(?:, column \d+)?", "", error.msg)) from None
     except LookupError:
         raise Unreadable("malformed XML", f"unknown encoding '{encoding}'") from None
 
 
 @cache
 def _parser(encoding: str) -> etree.XMLParser:
-    return etree.XMLParser(
-        encoding=encoding, resolve_entities=False, no_network=True, remove_comments=True, collect_ids=False
-    )
+    # A description is one text node by now, and can pass libxml2's usual limit of 10 MB.
+    return etree.XMLParser(encoding=encoding, resolve_entities=False, no_network=True, huge_tree=True)
 
 
 def _escaped(found: re.Match[bytes]) -> bytes:

@@ -1,57 +1,134 @@
-"""The text of patent XML elements, with breaks at block tags and none at inline ones."""
+"""The text of patent XML, with breaks at block tags and none at inline ones.
 
+Most of a patent's elements are tables and formatting inside its text. Building a tree of them and walking
+it costs several times what all other work does, so their tags are replaced in the bytes, before parsing.
+"""
+
+import html
 import re
-from functools import cache
 from typing import TypeAlias
 
+import numpy as np
 from lxml import etree
+from numpy.typing import NDArray
 
+from patray.corpus import limits
+from patray.corpus.record import Unreadable
 from patray.corpus.text import BLOCK_TAGS, SPACED_TAGS, tidy
 
 Element: TypeAlias = etree._Element
 
-# Marks that XML allows and no patent holds.
-_BREAK, _LEAD, _TAIL = "\x7f", "\ufdd0", "\ufdd1"
-_LINES = bytes.maketrans(b"\n\r\t" + _BREAK.encode(), b"   \n")
+# Marks that XML allows and no patent holds: a break, and the two ends of the detailed description.
+_BREAK, _LEAD, _TAIL = b"\x7f", "\ufdd0", "\ufdd1"
+_LINES = bytes.maketrans(b"\n\r\t" + _BREAK, b"   \n")
 _MARKED = re.compile(f"{_LEAD}([^{_TAIL}]*)")
-_MATH_TOKENS = ("mi", "mn", "mo", "mtext")
-_SPACED = "|".join([*SPACED_TAGS, *_MATH_TOKENS, *(f"m:{tag}" for tag in ("math", *_MATH_TOKENS))])
 
-# A stylesheet walks the tree in C, at a fraction of the cost of doing so in Python.
-_STYLESHEET = f"""
-<stylesheet version="1.0" xmlns="http://www.w3.org/1999/XSL/Transform"
-    xmlns:m="http://www.w3.org/1998/Math/MathML">
-  <output method="text" encoding="utf-8"/>
-  <template match="{"|".join(BLOCK_TAGS)}">{_BREAK}<apply-templates/>{_BREAK}</template>
-  <template match="{_SPACED}"><text> </text><apply-templates/><text> </text></template>
-  <template match="claim-statement|abstract/heading|claims/heading"/>
-  <!-- marks -->
-</stylesheet>"""
-_MARKS = f"""
-  <template match="processing-instruction('DETDESC')|processing-instruction('detailed-description')">
-    <choose>
-      <when test="contains(substring-after(., 'end='), 'tail')">{_TAIL}</when>
-      <otherwise>{_LEAD}</otherwise>
-    </choose>
-  </template>"""
+_ATTRIBUTES = rb"""(?:\s+[\w:.-]+\s*=\s*(?:"[^"<]*"|'[^'<]*'))"""
+_SECTION = re.compile(rb"<(abstract|claims|description|(?:us-)?references-cited)%s*\s*>" % _ATTRIBUTES)
+_TAG_WITH_ATTRIBUTES = re.compile(rb"(<[\w:.-]+)%s++" % _ATTRIBUTES)
+_COMMENT_OR_CDATA = re.compile(rb"<!--.*?(?:-->|\Z)|<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
+_DETAILED_MARK = re.compile(rb"""<\?(?:DETDESC|detailed-description)\s[^<>]*end=["'](lead|tail)[^<>]*>""")
+# What stands above abstracts and claims: headings, and the notices that WO documents file as claim text.
+_PREAMBLE = re.compile(
+    rb"<(heading|claim-statement)(?:\s[^<>]*)?(?<!/)>.{0,400}?</\1>|<claim-text>[^\w<]*+(?:"
+    rb"(?:amended |new )?c ?l ?a ?i ?m ?s?|(?:what is|we|i) claim(?:ed is)?"
+    rb"|(?:amended claims\W*)?received by the international bureau[^<]{0,400})[^\w<]*</claim-text>",
+    re.IGNORECASE | re.DOTALL,
+)
+_MATH = [f"{prefix}{tag}" for prefix in ("", "m:", "mml:") for tag in ("mi", "mn", "mo", "mtext")]
+# A tag is known by the first eight bytes of its name, read as one number.
+_REPLACEMENTS = {
+    int.from_bytes(tag.encode()[:8], "little"): mark
+    for tags, mark in [(BLOCK_TAGS, _BREAK[0]), ((*SPACED_TAGS, *_MATH), ord(" "))]
+    for tag in tags
+}
+_NAMES = np.array([*sorted(_REPLACEMENTS), 2**64 - 1], np.uint64)
+_MARKS = np.array([_REPLACEMENTS.get(name, 0) for name in _NAMES.tolist()], np.uint8)
+_PADDING = b">" * 10
+_ENDS_NAME = np.isin(np.arange(256), list(b" \t\r\n/>"))
 
 
-@cache
-def _transform(marks: bool) -> etree.XSLT:
-    stylesheet = _STYLESHEET.replace("<!-- marks -->", _MARKS if marks else "")
-    return etree.XSLT(etree.XML(stylesheet), access_control=etree.XSLTAccessControl.DENY_ALL)
+def flatten(document: bytes, *, text: bool = True, detailed: bool = False) -> bytes:
+    """The document with only text inside its abstracts, claims and descriptions, and without citations.
+
+    Without `text` those three are emptied too. With `detailed`, `detailed_description` can be used.
+    """
+    if b"!" in document:
+        document = _COMMENT_OR_CDATA.sub(_as_text, document)
+    around, inside, position = [], [], 0
+    while section := _SECTION.search(document, position):
+        if not (closing := re.compile(rb"</%s\s*>" % section[1]).search(document, section.end())):
+            break  # The parser will say what is wrong.
+        end = closing.start()
+        content = document[section.end() : end] if text and not section[1].endswith(b"cited") else b""
+        if section[1] != b"description":
+            content = _PREAMBLE.sub(b"", content)
+        elif detailed:
+            content = _DETAILED_MARK.sub(_as_mark, content)
+        around.append(document[position : section.end()])
+        inside.append(content)
+        position = end
+    # The USPTO writes an underscore as a lowered dash.
+    joined = b"\0".join(inside).replace(b"<sub>&#x2014;</sub>", b"_").replace("<sub>—</sub>".encode(), b"_")
+    texts = _without_tags(joined).split(b"\0")
+    if len(texts) > max(len(around), 1):
+        raise Unreadable("malformed XML", "its text holds a NUL byte")
+    return b"".join(
+        [*(piece for pair in zip(around, texts, strict=False) for piece in pair), document[position:]]
+    )
 
 
 def text_of(element: Element | None) -> str:
+    """The text of a title, or of a flattened section."""
     if element is None:
         return ""
-    data = bytes(_transform(False)(element)) if len(element) else (element.text or "").encode()
-    return tidy(data.translate(_LINES))
+    return tidy(etree.tostring(element, method="text", encoding="utf-8", with_tail=False).translate(_LINES))
 
 
 def detailed_description(description: Element | None) -> str:
     """What lies between the two processing instructions with which the USPTO marks that part."""
-    if description is None:
-        return ""
-    parts = _MARKED.findall(str(_transform(True)(description)))
-    return tidy(_BREAK.join(parts).replace(_LEAD, "").encode().translate(_LINES))
+    parts = (part.replace(_LEAD, "").strip() for part in _MARKED.findall(text_of(description)))
+    return "\n".join(filter(None, parts))
+
+
+def _without_tags(markup: bytes) -> bytes:
+    """Each block tag as a break, each cell or claim element's as a space, and other tags as nothing."""
+    if b"<" not in markup:
+        return markup
+    codes, starts, ends = _brackets(markup)
+    if len(ends) != len(starts) + len(_PADDING):  # Some ">" is text, perhaps an attribute's.
+        markup = _TAG_WITH_ATTRIBUTES.sub(rb"\1", markup)
+        codes, starts, ends = _brackets(markup)
+    ends = ends[np.searchsorted(ends, starts)]
+    closing = codes[starts + 1] == ord("/")
+    opening = ~closing & (codes[starts + 1] != ord("?")) & (codes[ends - 1] != ord("/"))
+    depths = np.cumsum(opening.astype(np.int64) - closing)
+    if depths.max() > limits.XML_DEPTH:
+        raise Unreadable("nested too deeply", f"over {limits.XML_DEPTH} levels of XML elements")
+    if depths[-1] or depths.min() < 0 or (ends[:-1] > starts[1:]).any() or ends[-1] >= len(markup):
+        raise Unreadable("malformed XML", "its text has a tag that is never closed, or a bare '<'")
+
+    words = np.ndarray(len(codes) - 7, "<u8", codes, strides=(1,))[starts + 1 + closing]
+    stops = _ENDS_NAME[words.view(np.uint8)].view("<u8")
+    names = words & ((stops & -stops) - np.uint64(1))  # The bytes before the first that ends a name.
+    found = np.searchsorted(_NAMES, names)
+    marks = _MARKS[found] * (_NAMES[found] == names)
+    codes[starts] = marks
+    # Stretches to keep and to drop alternate. A tag with a mark keeps its first byte, which now holds it.
+    edges = np.column_stack([starts + (marks > 0), ends + 1]).ravel()
+    lengths = np.diff(edges, prepend=0, append=len(markup))
+    return codes[: len(markup)][np.repeat(np.arange(len(lengths)) % 2 == 0, lengths)].tobytes()
+
+
+def _brackets(markup: bytes) -> tuple[NDArray[np.uint8], NDArray[np.intp], NDArray[np.intp]]:
+    """The padded bytes, and where "<" and ">" are."""
+    codes = np.frombuffer(bytearray(markup) + _PADDING, np.uint8)
+    return codes, np.flatnonzero(codes == ord("<")), np.flatnonzero(codes == ord(">"))
+
+
+def _as_text(found: re.Match[bytes]) -> bytes:
+    return html.escape((found[1] or b"").decode("latin-1"), quote=False).encode("latin-1")
+
+
+def _as_mark(found: re.Match[bytes]) -> bytes:
+    return b"&#%d;" % ord(_LEAD if found[1] == b"lead" else _TAIL)
