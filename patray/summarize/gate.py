@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from itertools import islice
 from typing import Any
@@ -30,7 +30,7 @@ class Gate:
         self.blocks = 0
         self.halted = asyncio.Event()
         self.timeout = 120.0
-        self._waiting: deque[tuple[Want, asyncio.Future[tuple[int, float] | None]]] = deque()
+        self._waiting: OrderedDict[asyncio.Future[tuple[int, float] | None], Want] = OrderedDict()
         self._out = self._granted = 0
         self._offset = math.inf
         """This machine's clock minus the limiter's."""
@@ -41,7 +41,7 @@ class Gate:
         """Wait until the request may leave. None means that it exceeds the token limit, and never may."""
         while not self.halted.is_set():
             future = asyncio.get_running_loop().create_future()
-            self._waiting.append((want, future))
+            self._waiting[future] = want
             if (granted := await future) is None:
                 return None
             permit, at = granted
@@ -59,7 +59,7 @@ class Gate:
         self.report.stop = self.report.stop or reason
         self.halted.set()
         while self._waiting:
-            if not (future := self._waiting.popleft()[1]).done():
+            if not (future := self._waiting.popitem()[0]).done():
                 future.set_exception(Halted())
 
     async def keep_in_touch(self) -> None:
@@ -73,7 +73,8 @@ class Gate:
         async with self._lock:
             report, self.report = self.report, Report(self.report.worker)
             room = min(MAX_CONNECTIONS - self._out, 2 * self._granted + 32)
-            report.blocks, report.wants = self.blocks, [want for want, _ in islice(self._waiting, room)]
+            asking = list(islice(self._waiting.items(), room))
+            report.blocks, report.wants = self.blocks, [want for _, want in asking]
             try:
                 answer: Answer = await self.call("exchange", report)
             except Exception:  # Whatever became of the limiter, nothing may be sent without it.
@@ -83,9 +84,11 @@ class Gate:
             self._offset = min(self._offset + 1e-5, time.monotonic() - answer.now)
             self._paused_until, self.timeout = answer.paused_until, answer.timeout
             self._granted = len(answer.permits)
-            for granted in answer.permits:
+            for position, granted in answer.permits.items():
+                future = asking[position][0]
+                self._waiting.pop(future, None)
                 self._out += granted is not None
-                if self._waiting and not (future := self._waiting.popleft()[1]).done():
+                if not future.done():
                     future.set_result(granted)
                 elif granted is not None:
                     self.settle(Outcome(granted[0], "unsent"))

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from patray.errors import PatrayError, Stopped
 from patray.summarize.congestion import Congestion
-from patray.summarize.pacing import Pacer, Slot
+from patray.summarize.pacing import FULL_SECOND, Pacer, Slot
 from patray.summarize.service import Credentials, Service
 from patray.summarize.settings import SummarizeSettings
 from patray.summarize.spending import Spending, Tallies
@@ -20,6 +20,7 @@ from patray.summarize.spending import Spending, Tallies
 _LEAD_S, _HORIZON_S = 0.02, 0.2
 _SILENT_WORKER_S = 15.0
 _BLOCK_ATTEMPTS = 10
+_LOOK_AHEAD = 24
 _OUTAGE_ERRORS, _OUTAGE_PROBE_S, _OUTAGE_S = 20, 3.0, 900.0
 _UNREACHABLE_S = 3.0
 
@@ -61,8 +62,8 @@ class Report:
 
 class Answer(NamedTuple):
     now: float
-    permits: list[tuple[int, float] | None]
-    """For the first wants, a number and when to send; None for one larger than the token limit."""
+    permits: dict[int, tuple[int, float] | None]
+    """By position among the wants: a number and when to send, or None if it exceeds the token limit."""
     paused_until: float
     timeout: float
     stopped: bool
@@ -133,20 +134,22 @@ class Limiter:
         for table, amounts, error in report.results:
             self._spending.count(table, amounts)
             self._results.append(error)
-        permits = [] if self._is_failing() or self._stop else self._grant(report, now)
+        permits = {} if self._is_failing() or self._stop else self._grant(report, now)
         return Answer(now, permits, self._pacer.paused_until, self._congestion.timeout, bool(self._stop))
 
-    def _grant(self, report: Report, now: float) -> list[tuple[int, float] | None]:
-        permits: list[tuple[int, float] | None] = []
-        for want in report.wants:
+    def _grant(self, report: Report, now: float) -> dict[int, tuple[int, float] | None]:
+        permits: dict[int, tuple[int, float] | None] = {}
+        for position, want in enumerate(report.wants):
             if self._pacer.charge(want.estimate, self._cap) > self._pacer.token_limit():
-                permits.append(None)
+                permits[position] = None
                 continue
             at, limit = max(
                 self._pacer.earliest(want.estimate, self._cap), (self._probe_at, "service errors")
             )
             if at > now + _HORIZON_S:
                 self._binding = limit
+                if limit == FULL_SECOND and position < len(permits) + _LOOK_AHEAD:
+                    continue
             elif not self._spending.fits(want.dollars):
                 self._binding = "budget"
                 if not self._held:
@@ -161,7 +164,7 @@ class Limiter:
                 self._held[slot.requests] = report.worker, want, slot
                 if self._errors >= _OUTAGE_ERRORS:
                     self._probe_at = slot.at + _OUTAGE_PROBE_S
-                permits.append((slot.requests, slot.at))
+                permits[position] = slot.requests, slot.at
                 continue
             break
         return permits

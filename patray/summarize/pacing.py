@@ -11,10 +11,13 @@ RAMP_FLOOR = 1_000_000
 """Input tokens a minute, beyond which OpenAI wants traffic to grow gradually."""
 RAMP_GROWTH, RAMP_PERIOD_S = 1.5, 900
 
+FULL_SECOND = "tokens a second"
+"""The one limit that a smaller request may get past."""
+
 _SHARE = 0.985
 """Of each limit. The rest absorbs the jitter between sending a request and its arrival."""
 _SECOND = 1 / _SHARE
-_RECENT_S, _PAUSE_S = 10.0, 0.25
+_RECENT_S, _PAUSE_S, _PROBE_S, _ENFORCED_S = 10.0, 0.25, 0.2, 600.0
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Pacer:
         """Requests a second, where a service refuses some and names no limit."""
         self._share = _SHARE
         self._adds_cap, self._scale = False, 1.0
-        self._seconds_enforced = False
+        self._enforced_until = -math.inf
         self._mean_charge = 0.0
         self._recent: deque[Slot] = deque()
         self._requests, self._tokens = 0, 0.0
@@ -66,6 +69,11 @@ class Pacer:
         return min(requests, self.token_limit() / self.charge(estimate, cap)) / 60
 
     @property
+    def _seconds_enforced(self) -> bool:
+        """A refusal has shown that each second is counted. It might have been chance, so this lapses."""
+        return bool(self._recent) and self._recent[-1].at < self._enforced_until
+
+    @property
     def _strict(self) -> bool:
         """Whether the tokens of every single second must fit, and not only their average.
 
@@ -73,6 +81,13 @@ class Pacer:
         """
         limit = self.token_limit()
         return limit < math.inf and (self._seconds_enforced or self._mean_charge < limit / 60 / 25)
+
+    @property
+    def _whole_requests(self) -> float:
+        """The share of the request limit that whole requests can fill in each second: 8 of 8.3, say."""
+        each_second = (self.allowances["requests"].per_minute or 0) / 60
+        share = int(each_second) / each_second if each_second > 1 else 1
+        return share if share > 0.975 or self._seconds_enforced else 1
 
     def earliest(self, estimate: int, cap: int) -> tuple[float, str]:
         """The first time that such a request may leave, and the limit that decides it."""
@@ -90,10 +105,11 @@ class Pacer:
             for slot in reversed(self._recent):
                 room -= slot.charge
                 if room < 0:
-                    times.append((slot.at + _SECOND, "tokens a minute"))
+                    times.append((slot.at + _SECOND, FULL_SECOND))
                     break
         if self._recent and self._heard_of == -math.inf and not self.rate(estimate, cap) < math.inf:
-            times.append((self._recent[-1].at + 1, "first reply"))
+            # Feel for the limit. A wrong key or a low limit is answered at once, and ends this phase.
+            times.append((self._recent[-1].at + _PROBE_S, "first reply"))
         return max(times)
 
     def book(self, estimate: int, cap: int, at: float) -> Slot:
@@ -104,7 +120,10 @@ class Pacer:
         # In a strict second the window decides, and the spacing only keeps requests from bunching.
         token_share = self._share * (3 if self._strict and charge < self.token_limit() / 60 else 1)
         for kind, allowance in self.allowances.items():
-            allowance.use(*((1, at, self._share) if kind == "requests" else (charge, at, token_share)))
+            if kind == "requests":
+                allowance.use(1, at, self._share * self._whole_requests)
+            else:
+                allowance.use(charge, at, token_share)
         if self._guess:
             self._guess_free_at = at + 1 / self._guess
         if self._ramp < math.inf:
@@ -130,12 +149,16 @@ class Pacer:
                 before = allowance.per_minute
                 since = self._requests - slot.requests if kind == "requests" else self._tokens - slot.tokens
                 allowance.learn(*figures, slot.at, since)
-                if before and allowance.per_minute and allowance.per_minute < before:
-                    self._cut_at = self._recent[-1].at  # That explains the refusals of all sent so far.
-                elif not before and allowance.per_minute:
-                    last = self._recent[-1]
-                    amount = 1 if kind == "requests" else last.charge
-                    allowance.free_at = last.at + amount * 60 / allowance.per_minute
+                if (limit := allowance.per_minute) and limit < (before or math.inf):
+                    self._lowered(kind, limit)
+
+    def _lowered(self, kind: str, limit: float) -> None:
+        """The last second went out faster than the limit now allows. Pay for it before sending more."""
+        self._cut_at = self._recent[-1].at  # That explains the refusals of all sent so far.
+        second = [slot for slot in self._recent if slot.at > self._cut_at - 1]
+        used = sum(1 if kind == "requests" else slot.charge for slot in second)
+        allowance = self.allowances[kind]
+        allowance.free_at = max(allowance.free_at, second[0].at + used * 60 / (limit * _SHARE))
 
     def accepted(self, slot: Slot) -> None:
         """Win back what refusals took, at about one percent a second."""
@@ -147,7 +170,7 @@ class Pacer:
     def refused(self, slot: Slot, message: str, wait: float | None, now: float) -> None:
         if (named := refused_limit(message)) and not self.allowances[named[0]].learned:
             self.allowances[named[0]].learned = named[1]
-            self._cut_at = self._recent[-1].at
+            self._lowered(*named)
         if charged := requested_tokens(message):
             self._calibrate(slot, charged, exact=True)
         self._refusals.append(now)
@@ -160,12 +183,16 @@ class Pacer:
             self.paused_until = now + self._pause
         if slot.at <= self._cut_at:
             return
-        sent, _ = self._recent_rates(now)
-        request_limit = self.allowances["requests"].per_minute or math.inf
-        by_tokens = "token" in message or (request_limit == math.inf and "request" not in message)
-        if by_tokens and not self._strict and self.token_limit() < math.inf:
-            self._seconds_enforced = True
-            self._cut_at = self._recent[-1].at
+        in_its_second = sum(slot.at - 1 < other.at <= slot.at for other in self._recent)
+        sent = max(self._recent_rates(now)[0], in_its_second)
+        each_second = (self.allowances["requests"].per_minute or math.inf) / 60
+        if "token" in message or (each_second == math.inf and "request" not in message):
+            overfilled = self.token_limit() < math.inf and not self._strict
+        else:
+            overfilled = self._whole_requests == 1 and 1 < each_second < in_its_second
+        if overfilled and not self._seconds_enforced:
+            self._enforced_until, self._cut_at = now + _ENFORCED_S, self._recent[-1].at
+            self.paused_until = max(self.paused_until, now + _PAUSE_S)
         elif self.rate(slot.estimate, slot.cap) * self._share > 2 * sent:
             # No known limit is near, so an unknown one binds, or another client shares the key.
             if burst or self._guess:

@@ -10,6 +10,7 @@ from patray.errors import UsageError
 from patray.summarize.settings import SummarizeSettings, checked_url
 
 if TYPE_CHECKING:
+    import httpx2
     from openai import AsyncOpenAI
 
 PRICES_DATED = "2026-12-29"
@@ -126,16 +127,20 @@ class Service:
             raise UsageError(f"{name} holds characters that no API key has; copy the key again")
         return Credentials(name, secret, os.getenv("OPENAI_ORG_ID"), os.getenv("OPENAI_PROJECT_ID"))
 
-    def client(self, credentials: Credentials) -> "AsyncOpenAI":
-        """The official client, with no retries of its own: the limiter must see every request."""
+    def connections(self) -> "httpx2.AsyncClient":
         import httpx2
         import openai
 
-        http = openai.DefaultAioHttpClient(
+        return openai.DefaultAioHttpClient(
             limits=httpx2.Limits(max_connections=MAX_CONNECTIONS, keepalive_expiry=4),
             trust_env=not self.is_loopback,  # A proxy would take the text off this machine,
             follow_redirects=False,  # and a redirect to a host that the user never named.
         )
+
+    def client(self, credentials: Credentials, http: "httpx2.AsyncClient") -> "AsyncOpenAI":
+        """The official client, with no retries of its own: the limiter must see every request."""
+        import openai
+
         options: dict[str, Any] = {"http_client": http, "max_retries": 0}
         secret = credentials.secret or "none"
         if self.api_version:

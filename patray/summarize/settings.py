@@ -42,7 +42,7 @@ class SummarizeSettings(Settings):
     parameters: dict[str, Any] = Field(default_factory=dict)
     """Added to each hosted request. An empty value leaves one of patray's own out."""
     retry_failed: bool = False
-    timeout: float | None = Field(default=None, gt=0)
+    timeout: float | None = Field(default=None, gt=0, le=600)
     """Seconds to wait for a reply. With none, it follows from how long replies take."""
     queue_tokens: int = Field(default=20_000_000, gt=0)
     """Input tokens that may wait in the Batch API at once. The default is the lowest tier's."""

@@ -43,9 +43,9 @@ class Simulation:
         queue += [Want("table", self._random.randint(*self._sizes), 0) for _ in range(100 - len(queue))]
         answer = self.limiter.exchange(Report(str(worker), 1, queue[:], outcomes))
         self._paused_until = answer.paused_until
-        for permit, at in answer.permits:
+        for position, (permit, at) in reversed(answer.permits.items()):
             heapq.heappush(
-                self._arrivals, (at + self._random.uniform(0, 0.01), permit, queue.pop(0).estimate)
+                self._arrivals, (at + self._random.uniform(0, 0.01), permit, queue.pop(position).estimate)
             )
 
     def _serve(self, at, permit, tokens):
@@ -110,6 +110,15 @@ def test_a_changing_limit_is_followed(retry):
     assert run.rpm >= 0.9 * 1500
     run.server.configure(rpm=6000)
     assert run.run(30).rpm >= 0.9 * 6000
+
+
+@pytest.mark.parametrize(
+    ("rpm", "enforce", "possible"), [(30, "second", 30), (200, "second", 180), (200, "bucket", 200)]
+)
+def test_a_limit_that_is_no_whole_number_a_second(rpm, enforce, possible):
+    run = Simulation({"rpm": rpm, "enforce": enforce}).run(180)
+    assert run.rpm >= 0.95 * possible
+    assert len(run.refused) <= 4
 
 
 def test_a_lower_limit_of_the_users_wins():

@@ -30,7 +30,7 @@ def test_passing_faults_are_retried(project):
 
 def test_retry_after_is_honoured(project):
     project.server.configure(retry_after=1.5)
-    project.write(["[[429 once]]", "A valve."]).run()
+    project.write(["[[429 once]]", "A valve.", "A pump."]).run(rpm=60)
     first, *later = (request["time"] for request in project.server.requests)
     assert min(later) - first >= 1.5
 
@@ -46,8 +46,8 @@ def test_a_row_fails_alone_and_is_not_bought_again(project):
 
 
 def test_one_text_that_the_service_rejects_does_not_stop_the_rest(project):
-    result = project.write(["A valve.", "[[invalid]]", "A pump."]).run()
-    assert (result.count("done"), result.tables[0]["reasons"]) == (2, {"rejected": 1})
+    result = project.write([*map(str, range(30)), "[[invalid]]", "A pump."]).run()
+    assert (result.count("done"), result.tables[0]["reasons"]) == (31, {"rejected": 1})
 
 
 def test_a_row_that_the_service_cannot_handle_is_tried_by_the_next_run(project):
@@ -115,7 +115,7 @@ def test_azure_gets_its_deployment_version_and_key(project, monkeypatch):
     project.write(2).run(
         base_url=project.server.url.removesuffix("/v1"), api_version="2025-04-01", model="mine"
     )
-    request = project.server.requests[0]
+    request = project.server.requests[-1]
     assert request["path"] == "/openai/deployments/mine/chat/completions?api-version=2025-04-01"
     assert request["headers"]["api-key"] == KEY
     project.assert_complete()

@@ -60,7 +60,7 @@ class Submission:
 class BatchFiles:
     def __init__(self, store: Store, service: Service, credentials: Credentials) -> None:
         self._folder, self._service, self._credentials = store.batches, service, credentials
-        self._client = service.client(credentials)
+        self._client = service.client(credentials, service.connections())
         self.halted = self._reached = self._was_answered = False
         self.endpoint: Any = "/chat/completions" if service.is_azure else "/v1/chat/completions"
 

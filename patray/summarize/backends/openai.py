@@ -33,7 +33,9 @@ class OpenAIBackend:
         self._settings, self._gate, self._credentials = settings, gate, credentials
         self._service = Service.of(settings)
         self._price = self._service.price(settings)
-        self._client = self._service.client(credentials)
+        self._http = self._service.connections()
+        self._client = self._service.client(credentials, self._http)
+        self._envelope: tuple[httpx2.URL, httpx2.Headers] | None = None
         self._proven = False
         self._cutter = Cutter(settings.tokenizer) if settings.tokenizer else None
 
@@ -76,19 +78,11 @@ class OpenAIBackend:
         started = time.monotonic()
         try:
             async with asyncio.timeout(timeout):
-                # The typed `create` spends more time checking and rebuilding each body than sending it.
-                response = await self._client.post(
-                    "/chat/completions",
-                    body=job.body(text),
-                    cast_to=httpx2.Response,
-                    options={"timeout": None},
-                )
-        except openai.APIStatusError as error:
-            response = error.response
+                response = await self._post(job.body(text))
         except TimeoutError:
             message = f"no reply in {timeout:.0f} s"
             return Problem("error", message), Outcome(permit, "overloaded", None, timeout, message=message)
-        except openai.APIConnectionError as error:
+        except (openai.APIConnectionError, httpx2.RequestError, aiohttp.ClientError) as error:
             cause = _connection_failure(error)
             message = f"cannot reach {self._service.url} ({cause})" if cause else "the connection was dropped"
             kind: Kind = "unreachable" if cause else "error"
@@ -110,6 +104,23 @@ class OpenAIBackend:
                 wait = retry_after(headers)
                 return problem, Outcome(permit, other, dollars, seconds, headers, problem.message, wait)
 
+    async def _post(self, body: dict[str, Any]) -> httpx2.Response:
+        """The SDK addresses and signs the first request, and the rest reuse its URL and headers.
+
+        They never change within a run, and working them out again would take half of a worker's time.
+        """
+        if self._envelope:
+            url, headers = self._envelope
+            return await self._http.send(httpx2.Request("POST", url, headers=headers, json=body))
+        try:
+            response = await self._client.post("/chat/completions", body=body, cast_to=httpx2.Response)
+        except openai.APIStatusError as error:
+            return error.response
+        headers = response.request.headers.copy()
+        del headers["content-length"]
+        self._envelope = response.request.url, headers
+        return response
+
     async def _wait(self, seconds: float) -> None:
         """With jitter, so that requests that failed together do not return together."""
         try:
@@ -129,6 +140,8 @@ def _body(response: httpx2.Response) -> Any:
 def _connection_failure(error: BaseException | None) -> str | None:
     """Why no connection could be made, in which case nothing was sent. The SDK's own types do not tell."""
     while error is not None:
+        if isinstance(error, aiohttp.ConnectionTimeoutError):
+            return "timed out"
         if isinstance(error, aiohttp.ClientConnectorError):
             return error.os_error.strerror or type(error).__name__
         error = error.__cause__
