@@ -69,12 +69,12 @@ class Classifier:
             nearest, chosen = self._evidence.nearest(group.vectors.words, similar), group.chosen()
             shares = group.features.familiarity(self._vocabulary)
             is_foreign = shares <= min(_FOREIGN_SHARE, group.profile.low_familiarity)
-            is_odd = (group.features.rarity(self._vocabulary) > group.profile.high_rarity).any(axis=1)
+            is_rare = group.features.rarity(self._vocabulary) > group.profile.high_rarity
             for at, row in enumerate(group.rows):
                 views = [view.name for view, has in zip(self.card.views, present[row], strict=True) if has]
                 longest = max((texts[name][row] or "" for name in views), key=len)
                 flags = self._language_flag(longest) if is_foreign[at] else []
-                if not flags and (is_odd[at] or not shares[at]):
+                if not flags and (is_rare[at].any() or not shares[at]):
                     flags.append(UNLIKE)
                 # A neural model may know a word that training never showed, but not another language.
                 if not shares[at] and not (self.card.is_neural and flags == [UNLIKE]):

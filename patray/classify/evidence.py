@@ -21,10 +21,17 @@ class Evidence:
     @staticmethod
     def fit(batches: Iterable[sparse.csr_array]) -> "Evidence":
         """From the training patents' TF-IDF vectors, in order."""
-        kept: list[sparse.csr_array] = []
+
+        def merge(parts: list[sparse.csr_array]) -> sparse.csr_array:
+            return keep_largest(sparse.hstack(parts, format="csr"), _PATENTS_PER_WORD)
+
+        held: list[sparse.csr_array] = []
         for words in batches:
-            kept = [keep_largest(sparse.hstack([*kept, _telling(words).T], format="csr"), _PATENTS_PER_WORD)]
-        return Evidence(kept[0])
+            held.append(_telling(words).T)
+            # Merging only when the new entries outnumber the old keeps the whole cost linear.
+            if sum(part.nnz for part in held) > 2 * held[0].nnz:
+                held = [merge(held)]
+        return Evidence(merge(held))
 
     def nearest(self, words: sparse.csr_array, count: int) -> list[list[tuple[int, float]]]:
         """For each patent, up to `count` training rows with their cosine similarity, best first."""

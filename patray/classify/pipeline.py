@@ -101,8 +101,8 @@ def train(
         raise UsageError(f"the title tables name none of the corpus's symbols, such as {examples.labels[0]}")
     job = None
     if encoder:
-        # Among the default views it reads the first two, which are short and say the most.
-        joined = Input(parts=tuple(p for input in inputs[: 1 if settings.inputs else 2] for p in input.parts))
+        # Among several views it reads the first two, by default the title and the abstract.
+        joined = Input(parts=tuple(p for input in inputs[:2] for p in input.parts))
         own = examples if settings.method == "encoder" else find([joined], complete=True)
         job = Job.plan(own, joined, encoder, (settings.seed,), folder / _RUNS)
         _fine_tune(job, settings.workers)

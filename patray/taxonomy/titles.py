@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatch
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import IO
 
 from patray.artifacts import Location, Place
@@ -17,8 +17,9 @@ from patray.taxonomy.hierarchy import path
 from patray.taxonomy.symbols import parse_symbol
 
 _TABLES = (".txt", ".tsv", ".csv")
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _MOST_BYTES = 200_000_000
+_LONGEST_SYMBOL = 32
 _COARSE = re.compile(r"[A-HY](?:\d\d)?|[A-HY]\d\d[A-Z][1-9]\d?")
 _TITLE_HEADER = re.compile(
     r"(?:.*[ _])?(?:title|description|name|text|definition)s?(?:[ _(].*)?", re.IGNORECASE
@@ -30,7 +31,7 @@ _REFERENCE = re.compile(r"\b[A-HY]\d\d")
 def read_titles(sources: Sequence[Place]) -> dict[str, str]:
     """Titles by canonical symbol. Where several sources have one, the first wins.
 
-    A source is a table with the symbol in one column and the title in a later one, plain or gzipped,
+    A source is a table with the symbol in one column and the title in another, plain or gzipped,
     or a workbook, zip or folder of such tables.
     """
     titles: dict[str, str] = {}
@@ -100,36 +101,37 @@ def _rows(data: bytes) -> Iterator[list[str]]:
 
     found = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)["encoding"]
     text = data.decode(found or "utf-8", "replace")
+    # The official list is not quoted, yet some of its titles start with a quotation mark.
+    is_official = re.match(r"[A-HY][\w/]*\t\d*\t", text)
 
     def split(separator: str) -> Iterator[list[str]]:
-        lines: Iterable[str] = io.StringIO(text, newline="")
-        # The official list is not quoted, yet some titles start with a quotation mark.
-        if separator == "\t":
-            return (_tabbed(line) for line in lines)
+        lines = io.StringIO(text, newline="")
+        if is_official:
+            return (line.split("\t") for line in lines)
         return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
     return split(max("\t;,|", key=lambda separator: len([*_titles(islice(split(separator), 200))])))
 
 
-def _tabbed(line: str) -> list[str]:
-    cells = [cell.strip() for cell in line.split("\t")]
-    return [c[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]|"")*"', c) else c for c in cells]
-
-
 def _titles(rows: Iterable[Sequence[object]]) -> Iterator[tuple[str, str]]:
-    column, is_started = None, False
+    """A row's symbol is its finest, since tables may also have columns for the section or the parent."""
+    header: list[str] = []
+    named: list[int] = []
+    is_started = False
     for row in rows:
         cells = ["" if cell is None else " ".join(str(cell).split()) for cell in row]
-        at, symbol = next(((at, s) for at, s in enumerate(map(_symbol, cells)) if s), (0, None))
-        if symbol is None:
-            named = [at for at, cell in enumerate(cells) if _TITLE_HEADER.fullmatch(cell)]
-            if named and not is_started and sum(map(bool, cells)) > 1:
-                column = next((at for at in named if "title" in cells[at].lower()), named[0])
+        own = [cell for cell, name in zip_longest(cells, header, fillvalue="") if "parent" not in name]
+        symbols = [symbol for cell in own if len(cell) <= _LONGEST_SYMBOL and (symbol := _symbol(cell))]
+        if not symbols:
+            if not is_started and sum(map(bool, cells)) > 1:
+                header = [cell.lower() for cell in cells]
+                named = [at for at, name in enumerate(header) if _TITLE_HEADER.fullmatch(name)]
+                named.sort(key=lambda at: "title" not in header[at])
             continue
-        wordy = [cell for cell in cells[at + 1 :] if re.search(r"[^\W\d]{3}", cell)]
-        if title := _clean("".join(wordy[:1] if column is None else cells[column : column + 1])):
+        texts = cells[named[0] : named[0] + 1] if named else [c for c in own if re.search(r"[^\W\d]{3}", c)]
+        if title := _clean("".join(texts[:1])):
             is_started = True
-            yield symbol, title
+            yield max(symbols, key=lambda symbol: len(path(symbol))), title
 
 
 def _symbol(cell: str) -> str | None:

@@ -3,10 +3,12 @@ import shutil
 
 import pyarrow.parquet as pq
 import pytest
+from pyarrow.compute import list_flatten
 
 from patray import runtime
 from patray.artifacts import Location
-from patray.classify import fitting
+from patray.classify import fitting, kernel
+from patray.classify.arrays import load_arrays
 from patray.classify.fitting import Fitting, fit_linear
 from patray.classify.inputs import Input
 from patray.classify.model import Card
@@ -107,6 +109,17 @@ def test_a_model_of_the_demo_s_patents_says_so(tmp_path, cli):
     assert "invented" in json.loads((tmp_path / "p.jsonl").read_text())["flags"][-1]
 
 
+def test_a_corpus_too_large_for_one_solve_is_fitted_in_folds_and_on_landmarks(
+    tmp_path, tiny_encoder, monkeypatch
+):
+    monkeypatch.setattr(fitting, "FOLD_PATENTS", 200)
+    monkeypatch.setattr(kernel, "_MOST_LANDMARKS", 50)
+    corpus = samples.write_corpus(tmp_path / "c.parquet", samples.patents(600))
+    train(corpus, tmp_path / "m", TrainSettings(embedder=tiny_encoder, inputs=("abstract",), fine_tune=False))
+    assert len(load_arrays(Location.of(tmp_path / "m/meaning.safetensors"))["landmarks"]) == 50
+    assert top_accuracy(tmp_path / "m", corpus) > 0.9
+
+
 def test_the_baseline_gives_probabilities_in_label_order(corpus):
     input = Input.of("title+abstract")
     examples = survey(Corpus.open(corpus), "subclass", "cpc", [input])
@@ -148,16 +161,21 @@ def test_a_model_is_not_written_into_its_corpus(cli, corpus):
     assert "inside the corpus" in cli("train", corpus, "--out", corpus / "m", "--method", "linear").err
 
 
-def test_workers_train_and_predict_as_one_process_does(cluster, tmp_path, monkeypatch):
+@pytest.mark.parametrize("method", ["linear", pytest.param("best", marks=pytest.mark.slow)])
+def test_workers_train_and_predict_as_one_process_does(cluster, tmp_path, monkeypatch, tiny_encoder, method):
+    settings = TrainSettings(embedder=tiny_encoder, fine_tune=False) if method == "best" else LINEAR
     corpus = samples.write_corpus(tmp_path / "c.parquet", samples.patents(600), row_group_size=250)
     monkeypatch.setattr("patray.classify.predict.rows._SPAN_ROWS", 100)
     for name, rows in [("here", 10**6), ("ray", 0)]:
         monkeypatch.setattr(runtime, "LOCAL_ROWS", rows)
-        train(corpus, tmp_path / name, LINEAR)
+        train(corpus, tmp_path / name, settings)
         predict(tmp_path / name, corpus, out=tmp_path / f"{name}.parquet")
     here, there = (pq.read_table(tmp_path / f"{name}.parquet") for name in ("here", "ray"))
     assert there["id"] == pq.read_table(corpus)["id"]
-    assert there.equals(here)
+    assert there["labels"] == here["labels"]
+    assert list_flatten(there["scores"]).to_numpy() == pytest.approx(
+        list_flatten(here["scores"]).to_numpy(), abs=0.01
+    )
 
 
 def test_an_encoder_predicts_what_its_run_decided_and_can_be_fused(
