@@ -22,7 +22,8 @@ class Job:
 
     def save(self, name: str, tables: Iterable[pa.Table], schema: pa.Schema) -> None:
         """Store tables so that `load` can fetch any one of them without the others."""
-        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+        # Compression pays for itself only over a network.
+        options = pa.ipc.IpcWriteOptions(compression=None if self.work.is_local else "lz4", use_threads=False)
         with (
             (self.work / name).writing() as draft,
             pa.ipc.new_file(str(draft), schema, options=options) as file,

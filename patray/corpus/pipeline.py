@@ -32,6 +32,7 @@ from patray.progress import Progress
 IN_PROCESS_BYTES = 64 * MB
 """Less input than this is read before Ray would have started."""
 _DRIVER_PLANS_RECORDS = 100_000
+_MOST_ITEMS_A_TASK = 4
 
 Step = Callable[[Job, Any], Tally]
 
@@ -155,22 +156,24 @@ def _in_process(step: Step, job: Job, items: Sequence[Any]) -> Iterator[tuple[in
 
 
 def _over_ray(step: Step, job: Job, items: Sequence[Any]) -> Iterator[tuple[int, Tally]]:
-    """One Ray Data task for each item, in the order in which they finish."""
+    """The items as Ray Data tasks, in the order in which they finish."""
     import ray.data
 
     runtime.connect()
 
     def perform(row: dict[str, Any]) -> dict[str, Any]:
-        number, item = pickle.loads(row["item"])
+        outcome: list[tuple[int, Tally]] | PatrayError
         try:
-            outcome: Tally | PatrayError = step(job, item)
+            outcome = [(number, step(job, item)) for number, item in pickle.loads(row["items"])]
         except PatrayError as error:
             outcome = error
-        return {"item": pickle.dumps((number, outcome))}
+        return {"outcome": pickle.dumps(outcome)}
 
-    rows = [{"item": pickle.dumps(numbered)} for numbered in enumerate(items)]
+    # A core idles for a moment between tasks, so where there is work to spare each takes a few items.
+    size = min(max(len(items) // (4 * runtime.capacity().cpus), 1), _MOST_ITEMS_A_TASK)
+    numbered = list(enumerate(items))
+    rows = [{"items": pickle.dumps(numbered[start : start + size])} for start in range(0, len(items), size)]
     for row in ray.data.from_items(rows, override_num_blocks=len(rows)).map(perform).iter_rows():
-        number, outcome = pickle.loads(row["item"])
-        if isinstance(outcome, PatrayError):
+        if isinstance(outcome := pickle.loads(row["outcome"]), PatrayError):
             raise outcome
-        yield number, outcome
+        yield from outcome

@@ -6,11 +6,11 @@ record; the text stays in the staged files.
 
 import json
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from patray.corpus import splits as splitting
 from patray.corpus.job import Job, Tally, skip_log
@@ -29,6 +29,7 @@ PLAN = pa.schema(
 )
 """For one part: where each of its runs of records is, in the order of its patents."""
 ROUTES = pa.schema({"file": pa.string(), "row": pa.int64(), "part": pa.int64()})
+_REQUESTS_AT_ONCE = 8
 _NUMBERS = ("key", "count", "size", "has", "date", "split", "is_labels")
 
 
@@ -44,17 +45,21 @@ class _Index:
 
     @staticmethod
     def load(job: Job, staged: list[str]) -> "_Index":
-        columns: dict[str, list[Ints]] = {name: [] for name in (*_NUMBERS, "links", "link_rows")}
-        starts = [0]
-        for name in staged:
+        def load(name: str) -> dict[str, Ints]:
             batch = job.load(f"{name}.index")
-            for column in _NUMBERS:
-                columns[column].append(batch[column].to_numpy(zero_copy_only=False).astype(np.int64))
-            columns["links"].append(batch["links"].flatten().to_numpy().copy())
-            columns["link_rows"].append(pc.list_parent_indices(batch["links"]).to_numpy() + starts[-1])
-            starts.append(starts[-1] + len(batch))
-        joined = {name: np.concatenate(columns.pop(name)) for name in list(columns)}
-        return _Index(joined, np.array(starts), joined.pop("links"), joined.pop("link_rows"))
+            arrays = {column: batch[column] for column in _NUMBERS}
+            arrays |= {"links": batch["links"].flatten(), "link_counts": batch["links"].value_lengths()}
+            # Copies, so that the ids and sources are freed.
+            return {
+                key: array.to_numpy(zero_copy_only=False).astype(np.int64) for key, array in arrays.items()
+            }
+
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            files = list(pool.map(load, staged))
+        starts = np.cumsum([0, *(len(file["key"]) for file in files)])
+        joined = {key: np.concatenate([file.pop(key) for file in files]) for key in list(files[0])}
+        link_rows = np.repeat(np.arange(starts[-1]), joined.pop("link_counts"))
+        return _Index(joined, starts, joined.pop("links"), link_rows)
 
 
 def make_plan(job: Job, staged: list[str]) -> Tally:

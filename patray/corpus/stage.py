@@ -15,7 +15,7 @@ from patray.corpus.readers.reading import Reading
 from patray.corpus.record import LABEL_COLUMNS, SPLITS, Item, Record, Skip
 from patray.corpus.sources import Chunk
 
-STAGED_BYTES = 24 * MB
+STAGED_BYTES = 16 * MB
 ROW_BYTES = 500
 """Added to each record's size, so that a file of bare labels stays small in memory too."""
 

@@ -57,9 +57,8 @@ def flatten(document: bytes, *, text: bool = True, detailed: bool = False) -> by
         document = _COMMENT_OR_CDATA.sub(_as_text, document)
     around, inside, position = [], [], 0
     while section := _SECTION.search(document, position):
-        if not (closing := re.compile(rb"</%s\s*>" % section[1]).search(document, section.end())):
+        if (end := _closing_tag(document, section[1], section.end())) < 0:
             break  # The parser will say what is wrong.
-        end = closing.start()
         content = document[section.end() : end] if text and not section[1].endswith(b"cited") else b""
         if section[1] != b"description":
             content = _PREAMBLE.sub(b"", content)
@@ -68,8 +67,9 @@ def flatten(document: bytes, *, text: bool = True, detailed: bool = False) -> by
         around.append(document[position : section.end()])
         inside.append(content)
         position = end
-    # The USPTO writes an underscore as a lowered dash.
-    joined = b"\0".join(inside).replace(b"<sub>&#x2014;</sub>", b"_").replace("<sub>—</sub>".encode(), b"_")
+    joined = b"\0".join(inside)
+    for dash in (b"&#x2014;", "—".encode()):  # The USPTO writes an underscore as a lowered dash.
+        joined = joined.replace(b"<sub>%s</sub>" % dash, b"_") if dash[:1] in joined else joined
     texts = _without_tags(joined).split(b"\0")
     if len(texts) > max(len(around), 1):
         raise Unreadable("malformed XML", "its text holds a NUL byte")
@@ -89,6 +89,13 @@ def detailed_description(description: Element | None) -> str:
     """What lies between the two processing instructions with which the USPTO marks that part."""
     parts = (part.replace(_LEAD, "").strip() for part in _MARKED.findall(text_of(description)))
     return "\n".join(filter(None, parts))
+
+
+def _closing_tag(document: bytes, name: bytes, start: int) -> int:
+    end = document.find(b"</" + name, start)
+    while end >= 0 and document.startswith(b"-", end + 2 + len(name)):  # description-of-drawings
+        end = document.find(b"</" + name, end + 1)
+    return end
 
 
 def _without_tags(markup: bytes) -> bytes:
