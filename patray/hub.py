@@ -1,5 +1,6 @@
 """Finding pretrained models. The hub is contacted only for a model that is not on this machine yet."""
 
+import os
 from pathlib import Path
 
 from patray.artifacts import Location, fingerprint
@@ -39,7 +40,9 @@ def model_identity(name: str) -> str:
 
 
 def quiet_transformers() -> None:
-    """Silence loading bars and reports, which would bury patray's own progress."""
+    """Call before loading a model. It keeps transformers off the network and out of the progress output."""
+    # By default, loading a model fetches compiled kernels from the hub and runs them.
+    os.environ["USE_HUB_KERNELS"] = "NO"
     from transformers.utils import logging
 
     logging.set_verbosity_error()

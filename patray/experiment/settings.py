@@ -33,12 +33,12 @@ class TableSettings(Settings):
 
 
 class SweepSettings(Settings):
-    seeds: tuple[Annotated[int, Field(ge=0)], ...] = Field((0, 1, 2, 3, 4), min_length=1)
-    workers: int = Field(1, ge=1)
+    seeds: tuple[Annotated[int, Field(ge=0)], ...] = Field(default=(0, 1, 2, 3, 4), min_length=1)
+    workers: int = Field(default=1, ge=1)
     """For each trial."""
     at_least_one: bool = True
     """Give a patent its best label even when no score reaches the threshold. The paper does not."""
-    threshold: float | None = Field(None, ge=KEPT_SCORE, le=1)
+    threshold: float | None = Field(default=None, ge=KEPT_SCORE, le=1)
     """One fixed threshold, instead of each run's best on validation."""
 
     @model_validator(mode="after")

@@ -28,7 +28,7 @@ class DataSettings(Settings):
     files: tuple[str, ...] = ()
     """Anything that `prepare` reads."""
     dataset: Literal["demo", "uspto-70k"] | None = None
-    limit: int | None = Field(None, ge=3)
+    limit: int | None = Field(default=None, ge=3)
     """Use only this many patents, the first of each split in proportion."""
     summaries: str | None = None
     """A summaries folder to use and add to, instead of the run's own."""

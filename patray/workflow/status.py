@@ -27,7 +27,7 @@ def status(place: Place) -> dict[str, Any]:
             folder.at(info.path) for info in folder.list(recursive=True) if info.base_name == "progress.json"
         ]
         return found | {
-            "finished": len((folder / MANIFEST).read_json()) > 2,
+            "finished": "card" in (folder / MANIFEST).read_json(),
             "reached": [f.read_json() for f in files],
         }
     record = Record.open(folder) if (folder / RECORD).exists() else None

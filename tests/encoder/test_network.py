@@ -96,3 +96,8 @@ def test_passes_cover_each_text_once_longest_first(lengths, budget):
     assert sorted(order) == list(range(len(lengths)))
     assert lengths[order].tolist() == sorted(lengths, reverse=True)
     assert all(lengths[part[1:]].sum() <= budget for part in parts)
+
+
+def test_loading_fetches_no_kernels_from_the_hub(tiny_encoder, monkeypatch):
+    monkeypatch.delenv("USE_HUB_KERNELS", raising=False)
+    assert not getattr(load_network(tiny_encoder, 7, EncoderSettings()).backbone, "use_kernels", False)

@@ -16,8 +16,8 @@ def whole_layer(layer: Any, hidden: Tensor, layout: Layout) -> Tensor:
     projections = (attention.query, attention.key, attention.value)
     padded = [layout.pad(projection(hidden).unflatten(1, heads)) for projection in projections]
     contexts = [
-        _attend(*(part.transpose(1, 2) for part in parts), mask, attention.dropout).transpose(1, 2)
-        for mask, *parts in zip(layout.masks, *padded, strict=True)
+        _attend(query, key, value, mask, attention.dropout)
+        for query, key, value, mask in zip(*padded, layout.masks, strict=True)
     ]
     return _feed_forward(layer, layout.pack(contexts).flatten(1), hidden)
 
@@ -47,7 +47,7 @@ def first_token_layer(layer: Any, hidden: Tensor, layout: Layout) -> Tensor:
 
 def dropout(module: nn.Dropout, values: Tensor) -> Tensor:
     """The module's dropout. On a CPU each random number serves four elements, at 16 bits each."""
-    if not module.training or not module.p or values.is_cuda:
+    if not module.training or not module.p or not values.is_cpu:
         return module(values)
     bits = torch.empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
     draws = bits.view(torch.int16)[: values.numel()].view(values.shape)
@@ -57,14 +57,17 @@ def dropout(module: nn.Dropout, values: Tensor) -> Tensor:
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, drop: nn.Dropout) -> Tensor:
-    """All [texts, heads, tokens, size]."""
+    """All but the mask are [texts, tokens, heads, size], like the result."""
+    query, key, value = (part.transpose(1, 2) for part in (query, key, value))
     rate, mask = drop.p if drop.training else 0.0, mask[:, None, None]
-    if query.is_cuda or not rate:
-        return functional.scaled_dot_product_attention(query, key, value, mask, dropout_p=rate)
+    if not query.is_cpu or not rate:
+        return functional.scaled_dot_product_attention(query, key, value, mask, dropout_p=rate).transpose(
+            1, 2
+        )
     # Torch has no fused CPU attention with dropout, and its fallback spends most of its time on the draws.
     scores = (query * query.shape[-1] ** -0.5) @ key.mT
     scores += torch.where(mask, 0.0, -torch.inf)
-    return dropout(drop, scores.softmax(-1)) @ value
+    return (dropout(drop, scores.softmax(-1)) @ value).transpose(1, 2)
 
 
 def _feed_forward(layer: Any, context: Tensor, residual: Tensor) -> Tensor:

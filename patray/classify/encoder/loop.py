@@ -1,6 +1,7 @@
 """The training steps of one seed."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -43,8 +44,11 @@ class Learner:
             network.head.bias.copy_(share.log() if self.engine.task == "subgroup" else share.logit())
         body = [weight for name, weight in self.weights.items() if not name.startswith("head.")]
         rate = self.settings.learning_rate
-        head = {"params": list(network.head.parameters()), "lr": self.settings.head_learning_rate or rate}
-        self._optimizer = torch.optim.Adam([{"params": body}, head], rate, fused=True)
+        groups: list[dict[str, Any]] = [
+            {"params": body},
+            {"params": list(network.head.parameters()), "lr": self.settings.head_learning_rate or rate},
+        ]
+        self._optimizer = torch.optim.Adam(groups, rate, fused=True)
 
     def epoch(self, epoch: int, advance: Callable[[int], None]) -> float:
         """One pass, counted from 0; returns the mean loss. `advance` is told of this worker's tokens done.

@@ -169,7 +169,9 @@ def _fine_tune(job: Job, crew: Crew, team: Any, finished: Callable[[int], None])
 
 def _join_group(rank: int, size: int, gpu: bool) -> None:
     """Torch's usual rendezvous listens on every interface. This one listens only where Ray does."""
-    from torch import distributed
+    import torch
+
+    distributed: Any = torch.distributed  # It does not export TCPStore's type.
 
     timeout, listener, address = timedelta(hours=6), None, None
     if rank == 0:

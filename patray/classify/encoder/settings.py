@@ -14,15 +14,15 @@ Reuse = Literal["auto", "gpu", "disk", "memory", "recompute", "off"]
 class EncoderSettings(Settings):
     name: str = PAPER_ENCODER
     """A hub name, folder or URI."""
-    epochs: int = Field(15, ge=1)
-    batch_size: int = Field(64, ge=1)
+    epochs: int = Field(default=15, ge=1)
+    batch_size: int = Field(default=64, ge=1)
     """Across all workers."""
-    learning_rate: float = Field(5e-5, gt=0)
-    head_learning_rate: float | None = Field(None, gt=0)
-    max_tokens: int = Field(512, ge=4)
-    dropout: float = Field(0.2, ge=0, lt=1)
+    learning_rate: float = Field(default=5e-5, gt=0)
+    head_learning_rate: float | None = Field(default=None, gt=0)
+    max_tokens: int = Field(default=512, ge=4)
+    dropout: float = Field(default=0.2, ge=0, lt=1)
     """Before the head. The encoder's own dropout stays as its configuration has it."""
-    layers: int = Field(3, ge=0)
+    layers: int = Field(default=3, ge=0)
     """How many of the top layers train, with the pooler and the head."""
     prior_bias: bool = False
     """Start each label's bias at its frequency, which saves short runs an epoch or two."""
