@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 
+from patray.summarize.history import Slot
+
 DAY_S = 86_400
 KINDS = {"requests": "requests", "tokens": "tokens", "project-tokens": "project tokens"}
 
@@ -50,6 +52,39 @@ def reported(headers: Mapping[str, str], kind: str) -> tuple[float, float | None
         return None
     reset = duration(headers.get(f"x-ratelimit-reset-{kind}"))
     return int(limit), int(remaining) if remaining.isdecimal() else None, reset
+
+
+class TokenRule:
+    """What a request takes from the token allowance.
+
+    OpenAI documents the larger of its estimate and the output cap. Other services add the two.
+    """
+
+    def __init__(self) -> None:
+        self._adds_cap = self._certain = False
+        self._scale = 1.0
+
+    def charge(self, estimate: int, cap: int) -> float:
+        return estimate * self._scale + cap if self._adds_cap else max(estimate * self._scale, cap)
+
+    def saw_used(self, slot: Slot, used: float) -> None:
+        """Headers count other requests too: only the first can suggest a sum, but any can rule it out."""
+        if self._certain:
+            return
+        total, doubt = slot.estimate + slot.cap, min(slot.estimate, slot.cap) / 2
+        if used < total - doubt:
+            self._adds_cap = False
+        elif slot.requests == 1:
+            self._adds_cap = used < total + doubt
+
+    def saw_charged(self, slot: Slot, charged: int) -> None:
+        """A refusal gives the exact figure."""
+        if not self._certain:
+            larger, total = max(slot.estimate, slot.cap), slot.estimate + slot.cap
+            self._adds_cap, self._certain = abs(charged - total) < abs(charged - larger), True
+        if self._adds_cap or charged > slot.cap:
+            counted = charged - slot.cap * self._adds_cap
+            self._scale += (max(counted / slot.estimate, 1) - self._scale) / 4
 
 
 @dataclass

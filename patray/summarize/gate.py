@@ -15,7 +15,7 @@ from patray.summarize.service import MAX_CONNECTIONS
 Call = Callable[..., Awaitable[Any]]
 """Calls a method of the limiter by name, wherever it lives."""
 
-_BUSY_S, _IDLE_S = 0.04, 0.5
+_BUSY_S, _IDLE_S, _LATE_S = 0.04, 0.5, 0.003
 
 
 class Halted(Exception):
@@ -47,6 +47,8 @@ class Gate:
             permit, at = granted
             await asyncio.sleep(at + self._offset - time.monotonic())
             if at >= self._paused_until and not self.halted.is_set():
+                if (now := time.monotonic() - self._offset) > at + _LATE_S:
+                    self.report.late.append((permit, now))
                 return permit
             self.settle(Outcome(permit, "unsent"))
         raise Halted

@@ -12,7 +12,8 @@ from typing import Literal, NamedTuple
 
 from patray.errors import PatrayError, Stopped
 from patray.summarize.congestion import Congestion
-from patray.summarize.pacing import FULL_SECOND, Pacer, Slot
+from patray.summarize.history import Slot
+from patray.summarize.pacing import FULL_SECOND, Pacer
 from patray.summarize.service import Credentials, Service
 from patray.summarize.settings import SummarizeSettings
 from patray.summarize.spending import Spending, Tallies
@@ -57,6 +58,8 @@ class Report:
     outcomes: list[Outcome] = field(default_factory=list)
     results: list[tuple[str, dict[str, float], str | None]] = field(default_factory=list)
     """For each finished row: its table, its tally and its error."""
+    late: list[tuple[int, float]] = field(default_factory=list)
+    """Permits that were used late, and when."""
     stop: PatrayError | None = None
 
 
@@ -129,6 +132,8 @@ class Limiter:
         self._write_off_silent(now)
         if report.stop:
             self.halt(report.stop)
+        for permit, at in report.late:
+            self._pacer.history.left_late(permit, at)
         for outcome in report.outcomes:
             self._settle(outcome, now)
         for table, amounts, error in report.results:

@@ -16,10 +16,11 @@ LOOPBACK = "http://127.0.0.1:1/v1"
 
 
 class Simulation:
-    def __init__(self, server, sizes=(100, 100), workers=1, latency=(0.5, 1.5), **settings):
+    def __init__(self, server, sizes=(100, 100), workers=1, latency=(0.5, 1.5), stalls=0, **settings):
         self.now, self.server = 1000.0, FakeOpenAI(**server)
         self.limiter = Limiter(SummarizeSettings(**{"base_url": LOOPBACK} | settings), clock=lambda: self.now)
         self.accepted, self.refused = [], []
+        self._stalls, self._late = stalls, []
         self.respond, self._paused_until = None, 0
         self._random, self._sizes, self._latency = random.Random(1), sizes, latency
         self._queues = [[] for _ in range(workers)]
@@ -41,9 +42,13 @@ class Simulation:
     def _ask(self, worker, outcomes):
         queue = self._queues[worker]
         queue += [Want("table", self._random.randint(*self._sizes), 0) for _ in range(100 - len(queue))]
-        answer = self.limiter.exchange(Report(str(worker), 1, queue[:], outcomes))
+        answer = self.limiter.exchange(Report(str(worker), 1, queue[:], outcomes, late=self._late))
+        self._late = []
         self._paused_until = answer.paused_until
         for position, (permit, at) in reversed(answer.permits.items()):
+            if self._random.random() < self._stalls:
+                at += self._random.uniform(0, 0.05)
+                self._late.append((permit, at))
             heapq.heappush(
                 self._arrivals, (at + self._random.uniform(0, 0.01), permit, queue.pop(position).estimate)
             )
@@ -121,6 +126,19 @@ def test_a_limit_that_is_no_whole_number_a_second(rpm, enforce, possible):
     assert len(run.refused) <= 4
 
 
+@pytest.mark.parametrize("limit", [{"rpm": 3000}, {"tpm": 1_500_000}])
+def test_requests_that_a_busy_worker_sends_late_cause_no_refusals(limit):
+    run = Simulation(limit, (100, 900), workers=4, stalls=0.05).run(60)
+    assert len(run.accepted) > 2700
+    assert len(run.refused) <= 2
+
+
+def test_earlier_use_of_the_key_is_not_mistaken_for_another_way_of_counting():
+    run = Simulation({"tpm": 1_500_000}, (500, 500))
+    run.server.meter(256, run.now + 0.062)
+    assert run.run(60).tpm >= 0.95 * 1_500_000
+
+
 def test_a_lower_limit_of_the_users_wins():
     assert 570 <= Simulation({"rpm": 3000}, rpm=600).run(60).rpm <= 600
 
@@ -174,7 +192,9 @@ def test_what_a_dead_worker_reserved_counts_as_spent():
     now = [1000.0]
     limiter = Limiter(SummarizeSettings(base_url=LOOPBACK, rpm=6000, budget=1), clock=lambda: now[0])
     want = Want("table", 100, 0.4)
-    assert len(limiter.exchange(Report("dead", 1, [want] * 5)).permits) == 2
+    for granted in (1, 1, 0):
+        assert len(limiter.exchange(Report("dead", 1, [want] * 5)).permits) == granted
+        now[0] += 1
     now[0] += 60
     assert limiter.exchange(Report("alive", 1, [want])).stopped
     assert limiter.snapshot().tallies["table"]["unconfirmed_dollars"] == 0.8
