@@ -88,13 +88,15 @@ def overlapping(splits: Ints, groups: Ints) -> Flags:
 def _sizes(available: int, has: dict[int, bool], settings: PrepareSettings) -> dict[int, int]:
     """How many patents each split draws, in the order in which they draw."""
     sizes, shares = {}, 0
+    # Beside a small sample for training, a tenth of millions would be a large bill for summaries.
+    default = settings.train_size // 8 if isinstance(settings.train_size, int) else _DEFAULT_SHARE
     for split, size in [
         (TEST, settings.test_size),
         (VALID, settings.valid_size),
         (TRAIN, settings.train_size),
     ]:
         if size is None and split != TRAIN:
-            size = 0 if has[split] else _DEFAULT_SHARE
+            size = 0 if has[split] else default
         if size is not None:
             sizes[split] = size if isinstance(size, int) else round(size * available)
             shares += isinstance(size, float)

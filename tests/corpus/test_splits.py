@@ -19,6 +19,7 @@ def test_seeded_splits_have_their_sizes_whatever_the_order_of_the_input(run, wri
     rows = patents(100)
     file, backwards = write("a.jsonl", jsonl(rows)), write("b.jsonl", jsonl(rows[::-1]))
     assert run(file).result.splits == {"train": 80, "valid": 10, "test": 10}
+    assert run(file, train_size=16).result.splits == {"train": 16, "valid": 2, "test": 2}
     sizes = {"train_size": 30, "valid_size": 0.2, "test_size": 5}
     done = run(file, **sizes)
     assert done.result.splits == {"train": 30, "valid": 20, "test": 5}
