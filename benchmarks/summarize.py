@@ -103,11 +103,11 @@ def refused(record):
     return f"{len(record['refused']) / (len(record['refused']) + len(record['billed'])):.2%}"
 
 
-def pacing(kind, limits, characters, seconds):
-    for workers, given in product([1, 4], [True, False]):
+def pacing(kind, limits, characters, arguments):
+    for workers, given in product(arguments.workers, [True, False]):
         with serving(**SLOW, **limits) as server:
             record, rows, _ = run(
-                server, 50 * seconds, characters, workers=workers, **(limits if given else {})
+                server, 50 * arguments.seconds, characters, workers=workers, **(limits if given else {})
             )
         billed = record["billed"]
         minutes = (billed[-1]["time"] - billed[0]["time"]) / 60
@@ -117,11 +117,11 @@ def pacing(kind, limits, characters, seconds):
 
 
 def requests(arguments):
-    return pacing("rpm", {"rpm": 3000, "tpm": 10_000_000}, (400, 1000), arguments.seconds)
+    return pacing("rpm", {"rpm": 3000, "tpm": 10_000_000}, (400, 1000), arguments)
 
 
 def tokens(arguments):
-    return pacing("tpm", {"rpm": 10_000, "tpm": 1_600_000}, (1000, 3000), arguments.seconds)
+    return pacing("tpm", {"rpm": 10_000, "tpm": 1_600_000}, (1000, 3000), arguments)
 
 
 def halving(_):
@@ -186,7 +186,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", nargs="+", choices=cases)
     parser.add_argument("--seconds", type=int, default=40)
-    parser.add_argument("--requests", type=int, default=20_000)
+    parser.add_argument("--workers", type=int, nargs="+", default=[1, 4])
+    parser.add_argument("--requests", type=int, default=15_000)
     parser.add_argument("--peer")
     arguments = parser.parse_args()
     for name in arguments.cases:

@@ -16,6 +16,7 @@ FULL_SECOND = "tokens a second"
 
 _SHARE = 0.985
 """Of each limit, which leaves a little for jitter."""
+_CATCH_UP = 3
 _PAUSE_S, _PROBE_S, _ENFORCED_S = 0.25, 0.2, 600.0
 
 
@@ -93,7 +94,7 @@ class Pacer:
         slot = self.history.add(at, estimate, cap, charge)
         self._mean_charge += (charge - self._mean_charge) / min(self.history.requests, 100)
         # In a strict second the window decides, and the spacing only keeps requests from bunching.
-        token_share = self._share * (3 if self._strict and charge < self.token_limit() / 60 else 1)
+        token_share = self._share * (_CATCH_UP if self._strict and charge < self.token_limit() / 60 else 1)
         for kind, allowance in self.allowances.items():
             if kind == "requests":
                 allowance.use(1, at, self._share)
@@ -178,7 +179,7 @@ class Pacer:
             self.history.widen()
             # A hiccup on the way makes a refusal or one burst. Only a repeat shows too high a rate.
             if now - self._cut_at < 3:
-                self._share = max(self._share * (0.85 if burst else 0.98), 0.01)
+                self._share = max(self._share * (0.92 if burst else 0.99), 0.01)
             self._cut_at = self.history.last.at
 
     def slow_down(self, slot: Slot, now: float) -> None:

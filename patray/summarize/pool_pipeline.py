@@ -4,6 +4,7 @@ import asyncio
 import pickle
 import threading
 from collections.abc import AsyncIterator, Iterator
+from importlib import import_module
 from typing import Any
 
 import pyarrow as pa
@@ -72,6 +73,9 @@ def _dataset(order: Order, pool: Pool, limiter: Any) -> Any:
     readings = ray.data.from_items(items, override_num_blocks=len(items))
     readings.context.target_max_block_size = 1  # Else one task would hold hours of requests.
     readings.context.max_consecutive_actor_init_deaths = 10  # A spot node can go while a worker starts.
+    if not runtime.is_cluster() and not order.settings.is_local:
+        # On one machine, workers that are still starting would make the others send late.
+        readings.context.wait_for_min_actors_s = 600
     readers = ray.data.TaskPoolStrategy(size=pool.most // 8 + 1)
     blocks = readings.map_batches(
         read, batch_size=None, batch_format="pyarrow", compute=readers, num_cpus=READER_CPUS
@@ -105,6 +109,8 @@ class _PoolWorker:
             return await getattr(limiter, method).remote(*given)
 
         self._worker = Worker(*arguments, call)
+        if arguments[2].backend == "openai":
+            import_module("patray.summarize.backends.openai")  # It takes seconds, best spent before pacing.
 
     async def __call__(self, batch: pa.Table) -> AsyncIterator[pa.Table]:
         blocks = [pickle.loads(block) for block in batch["block"].to_pylist()]

@@ -48,7 +48,10 @@ def size_pool(settings: SummarizeSettings, requests: int, offer: Capacity, live:
         cpus = min(1, offer.cpus / most / 4)
     # Ray takes whole CPUs above one, and four decimals below.
     cpus = int(cpus) if cpus >= 1 else int(cpus * 10_000) / 10_000
-    rows = max(min(rows, requests // (2 * depth * first)), 16)
+    # A small job is cut finer, so that every worker gets some. Each block costs Ray several milliseconds.
+    share = requests // (2 * first)
+    rows = max(min(rows, share // depth), min(rows, 64))
+    depth = max(min(depth, share // rows), min(depth, 4))
     return Pool(least, first, most, cpus, gpus, threads, rows, depth)
 
 
