@@ -16,7 +16,7 @@ FULL_SECOND = "tokens a second"
 
 _SHARE = 0.985
 """Of each limit, which leaves a little for jitter."""
-_CATCH_UP = 3
+_TOKEN_CATCH_UP, _REQUEST_CATCH_UP = 3, 1.25
 _PAUSE_S, _PROBE_S, _ENFORCED_S = 0.25, 0.2, 600.0
 
 
@@ -65,6 +65,14 @@ class Pacer:
         limit = self.token_limit()
         return limit < math.inf and (self._seconds_enforced or self._mean_charge < limit / 60 / 25)
 
+    @property
+    def _requests_a_second(self) -> int:
+        """Only whole requests fit a second. Where rounding down costs much, this is 0 until a refusal."""
+        each_second = (self.allowances["requests"].per_minute or 0) / 60
+        if each_second < 1 or (int(each_second) <= 0.975 * each_second and not self._seconds_enforced):
+            return 0
+        return max(round(int(each_second) * self._share / _SHARE), 1)
+
     def earliest(self, estimate: int, cap: int) -> tuple[float, str]:
         """The first time that such a request may leave, and the limit that decides it."""
         charge = self.charge(estimate, cap)
@@ -79,10 +87,8 @@ class Pacer:
         if self._strict:
             room = self.token_limit() / 60 * self._share / _SHARE - charge
             times.append((self.history.at_most_tokens(room), FULL_SECOND))
-        each_second = (self.allowances["requests"].per_minute or 0) / 60
-        # Only whole requests fit a second. Where rounding down costs much, that too waits for a refusal.
-        if each_second >= 1 and (int(each_second) > 0.975 * each_second or self._seconds_enforced):
-            times.append((self.history.at_most_requests(int(each_second) - 1), "requests a minute"))
+        if count := self._requests_a_second:
+            times.append((self.history.at_most_requests(count - 1), "requests a minute"))
         blind = self._heard_of == -math.inf and self.rate(estimate, cap) == math.inf
         if self.history.requests == 1 or (self.history.requests and blind):
             # The first request goes alone, so that its headers show what one request is charged.
@@ -94,10 +100,13 @@ class Pacer:
         slot = self.history.add(at, estimate, cap, charge)
         self._mean_charge += (charge - self._mean_charge) / min(self.history.requests, 100)
         # In a strict second the window decides, and the spacing only keeps requests from bunching.
-        token_share = self._share * (_CATCH_UP if self._strict and charge < self.token_limit() / 60 else 1)
+        token_share = self._share * (
+            _TOKEN_CATCH_UP if self._strict and charge < self.token_limit() / 60 else 1
+        )
         for kind, allowance in self.allowances.items():
             if kind == "requests":
-                allowance.use(1, at, self._share)
+                confirmed = self._requests_a_second and self._heard_of > -math.inf
+                allowance.use(1, at, self._share * (_REQUEST_CATCH_UP if confirmed else 1))
             else:
                 allowance.use(charge, at, token_share)
         if self._guess:
