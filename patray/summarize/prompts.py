@@ -1,6 +1,7 @@
 """System messages: the three of Yoshikawa and Krestel (2024, Table 2), or the user's own."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -47,6 +48,7 @@ def load_prompt(source: "Place | Prompt") -> Prompt:
     if text is None or "\0" in text:
         raise UsageError(f"the prompt {file} is not UTF-8 text; save it as plain UTF-8")
     # What an editor changes on saving must not make a new prompt, which would buy every summary again.
+    text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
     text = "\n".join(line.rstrip() for line in text.strip().splitlines())
     if not text:
         raise UsageError(f"the prompt {file} is empty")

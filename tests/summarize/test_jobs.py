@@ -26,7 +26,7 @@ def test_a_prompt_keeps_its_name_however_an_editor_saves_it(tmp_path):
     file.write_text("Résumé.\nBe brief.", encoding="utf-8")
     prompt = load_prompt(file)
     assert prompt.name.startswith("my_prompt-")
-    file.write_bytes("\ufeffRésumé. \r\nBe brief.\r\n\r\n".encode())
+    file.write_bytes("\ufeffRe\u0301sumé. \r\nBe\xa0brief.\r\n\r\n".encode())
     assert load_prompt(file) == prompt
     file.write_text("Be long.")
     assert load_prompt(file).name != prompt.name
