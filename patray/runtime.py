@@ -7,6 +7,7 @@ import os
 import secrets
 import shutil
 import site
+import socket
 import sys
 import tempfile
 import uuid
@@ -54,6 +55,8 @@ def connect() -> None:
             logging.getLogger(name).setLevel(logging.CRITICAL)
     if ray.is_initialized():
         return
+    # Even with `log_to_driver` off, Ray announces a lost node or worker on stdout.
+    ray._private.worker._worker_logs_enabled = debug
     options = {"log_to_driver": debug, "logging_level": logging.INFO if debug else logging.CRITICAL}
     with nullcontext() if debug else _silence():
         (_join if is_cluster() else _start_private)(options)
@@ -78,9 +81,13 @@ def _silence() -> Iterator[None]:
 def _join(options: dict[str, int]) -> None:
     import ray
 
+    address = os.environ["RAY_ADDRESS"]
+    host, _, port = address.rpartition("/")[2].rpartition(":")
     try:
-        ray.init(address=os.environ["RAY_ADDRESS"], **options)
-    except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+        if port.isdigit():  # Ray itself would keep trying for many minutes.
+            socket.create_connection((host.strip("[]"), int(port)), timeout=20).close()
+        ray.init(address=address, **options)
+    except (OSError, ray.exceptions.AuthenticationError) as error:
         cause = str(error).splitlines()[0]
         raise PatrayError(f"cannot join the Ray cluster that RAY_ADDRESS names: {cause}") from None
 

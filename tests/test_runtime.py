@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 import socketserver
 import subprocess
 import sys
@@ -54,6 +55,17 @@ def test_the_private_ray_listens_on_loopback_and_contacts_nothing(proxy, tmp_pat
     assert {address.removeprefix("::ffff:") for address in found["addresses"]} == {"127.0.0.1"}
     assert found["home"] == str(tmp_path)
     assert ran.stderr == ""
+
+
+def test_a_cluster_that_is_not_there_gets_one_line(tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        environment = os.environ | {"RAY_ADDRESS": f"127.0.0.1:{closed.getsockname()[1]}"}
+        command = [sys.executable, "-m", "patray", "run", "demo", "--out", tmp_path / "run"]
+        ran = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert ran.returncode == 1
+    assert ran.stderr.startswith("patray: cannot join the Ray cluster")
+    assert ran.stderr.count("\n") == 1
 
 
 def test_a_worker_must_fit_on_one_node():

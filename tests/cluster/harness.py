@@ -1,4 +1,4 @@
-"""A real Ray cluster on loopback, made with `ray start`, and patray commands run against it."""
+"""A real Ray cluster on loopback, and patray commands run against it."""
 
 import contextlib
 import json
@@ -17,6 +17,17 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
+STORE_BYTES = 300_000_000
+# `ray start --address` refuses to keep to loopback, so a worker starts as Ray's fake autoscaler starts one.
+WORKER = f"""
+import signal, sys
+from ray._private import node, parameter
+ports = dict(min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=0)
+own = parameter.RayParams(gcs_address=sys.argv[1], num_cpus=1, object_store_memory={STORE_BYTES}, **ports)
+node.Node(own, head=False)
+print("Ray runtime started")
+signal.pause()
+"""
 
 
 def free_port():
@@ -74,12 +85,15 @@ class Cluster:
             f"--port={self.port}",
             f"--dashboard-port={self.dashboard}",
             f"--include-dashboard={dashboard}",
+            "--min-worker-port=0",
+            "--max-worker-port=0",
         ]
-        self._node(["--head", *ports, *options])
+        start = [BIN / "ray", "start", "--head", "--block", f"--object-store-memory={STORE_BYTES}"]
+        self._node([*start, *ports, *options])
         self.env["RAY_ADDRESS"] = f"127.0.0.1:{self.port}"
 
-    def worker(self, cpus=1, wrapper=()):
-        return self._node([f"--address=127.0.0.1:{self.port}", f"--num-cpus={cpus}"], wrapper)
+    def worker(self, wrapper=()):
+        return self._node([*wrapper, sys.executable, "-c", WORKER, f"127.0.0.1:{self.port}"])
 
     def patray(self, *arguments):
         return start(*arguments, "--json", env=self.env)
@@ -113,10 +127,8 @@ class Cluster:
                     process.kill()
         shutil.rmtree(self.home, ignore_errors=True)
 
-    def _node(self, options, wrapper=()):
+    def _node(self, command):
         log = self.home / f"node-{secrets.token_hex(4)}.log"
-        sizes = ["--object-store-memory=300000000", "--min-worker-port=0", "--max-worker-port=0"]
-        command = [*wrapper, BIN / "ray", "start", "--block", *sizes, *options]
         with log.open("w") as file:
             node = subprocess.Popen(
                 command, env=self.env | {"PYTHONUNBUFFERED": "1"}, stdout=file, stderr=file

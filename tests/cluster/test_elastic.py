@@ -1,10 +1,8 @@
 import json
 import os
-from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
-import ray
 import yaml
 
 from patray.experiment.record import Record
@@ -59,10 +57,20 @@ def test_losing_a_node_in_each_stage_loses_and_doubles_nothing(
 
 
 def test_the_autoscaler_starts_workers_from_zero(nodes, corpus, recipe, tiny_encoder, tmp_path):
-    example = Path(ray.__file__).parent / "autoscaler/_private/fake_multi_node/example.yaml"
-    config = yaml.safe_load(example.read_text())
     head_id = "fffffffffffffffffffffffffffffffffffffffffffffffffff00000"
-    config["provider"] |= {"launch_multiple": True, "head_node_id": head_id}
+    provider = {
+        # By its module, since the defaults of the type `fake_multinode` are missing from Ray's wheel.
+        "type": "external",
+        "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+        "gcs_address": f"127.0.0.1:{nodes.port}",
+        "head_node_id": head_id,
+        "launch_multiple": True,
+        "use_node_id_as_ip": True,
+        "disable_node_updaters": True,
+        "disable_launch_config_check": True,
+    }
+    config = {"cluster_name": "fake", "max_workers": 2, "provider": provider, "auth": {}}
+    config |= {"head_node_type": "ray.head.default", "idle_timeout_minutes": 1}
     config["available_node_types"] = {
         "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
         "cpu": {
