@@ -13,12 +13,13 @@ import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 from patray.artifacts import Location
 from patray.errors import PatrayError, UsageError
+from patray.nodes import HEAD, VARIABLE, Capacity, NodeType, autoscaler_node_types, named_node_types
 from patray.progress import Progress
 
 Item = TypeVar("Item")
@@ -119,64 +120,32 @@ def _start_private(options: dict[str, int]) -> None:
         os.environ["HOME"] = home
 
 
-@dataclass(frozen=True)
-class NodeType:
-    cpus: int
-    gpus: int
-    count: int
-    """How many there can be at once."""
-
-
-@dataclass(frozen=True)
-class Capacity:
-    """What the cluster has, or can grow to."""
-
-    nodes: tuple[NodeType, ...]
-
-    @property
-    def cpus(self) -> int:
-        return sum(node.cpus * node.count for node in self.nodes)
-
-    @property
-    def gpus(self) -> int:
-        return sum(node.gpus * node.count for node in self.nodes)
-
-    def fits(self, cpus: float = 1, gpus: float = 0) -> int:
-        """How many workers of this size can run at once. Each must fit on one node."""
-        return sum(
-            node.count
-            * min(int(has // needs) for has, needs in [(node.cpus, cpus), (node.gpus, gpus)] if needs)
-            for node in self.nodes
-        )
-
-
 def capacity() -> Capacity:
-    """The autoscaler's node types where there is one, since those nodes can still arrive; else live nodes."""
+    """The live nodes, and those that can still arrive."""
     import ray
 
     connect()
-    config = ray._private.state.state.get_cluster_config()
-    if config is not None and config.node_group_configs:
-        unlimited = 10_000
-        shapes = [
-            (group.resources, unlimited if group.max_count < 0 else group.max_count)
-            for group in config.node_group_configs
-        ]
-    else:
-        shapes = [(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
-    return Capacity(
-        tuple(NodeType(int(has.get("CPU", 0)), int(has.get("GPU", 0)), n) for has, n in shapes if n)
-    )
+    live = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    return Capacity.of(live, _planned_nodes() if is_cluster() else [])
+
+
+@cache
+def _planned_nodes() -> list[NodeType]:
+    import ray
+
+    on_head = ray.remote(autoscaler_node_types).options(num_cpus=0, resources={HEAD: 0.001})
+    return named_node_types() or ray.get(on_head.remote(ray.get_runtime_context().get_session_name()))
 
 
 def require(what: str, workers: int = 1, cpus: float = 1, gpus: float = 0) -> None:
     """Refuse a request that Ray would leave pending for ever."""
     offer = capacity()
     if offer.fits(cpus, gpus) < workers:
+        unknown = is_cluster() and not _planned_nodes()
         raise UsageError(
             f"{what} needs {workers} worker(s) with {cpus:g} CPU and {gpus:g} GPU each, but "
             f"there is room for {offer.fits(cpus, gpus)} ({offer.cpus} CPU, {offer.gpus} GPU at most); "
-            "ask for less or add nodes"
+            "ask for less or add nodes" + f", or name in {VARIABLE} those that can arrive" * unknown
         )
 
 
@@ -223,7 +192,7 @@ def require_shared_storage(*locations: Location) -> None:
     connect()
     if not is_cluster():
         return
-    require("patray")
+    require("the work")
     here = ray.get_runtime_context().get_node_id()
     nodes = [node for node in ray.nodes() if node["Alive"]]
     probe = ray.remote(_first_unseen)

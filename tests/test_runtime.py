@@ -8,7 +8,8 @@ import threading
 
 import pytest
 
-from patray.runtime import Capacity, NodeType
+from patray.errors import UsageError
+from patray.nodes import HEAD, Capacity, NodeType, named_node_types
 
 PROBE = """
 import json, os, psutil, ray, time
@@ -83,3 +84,12 @@ def test_a_worker_must_fit_on_one_node():
 def test_help_loads_neither_ray_nor_torch():
     check = "import sys, patray.cli; patray.cli.build_app(); print({'ray', 'torch'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_nodes_that_can_arrive_count_once(monkeypatch):
+    monkeypatch.setenv("PATRAY_NODE_TYPES", "[{CPU: 4, max_workers: 3}, {CPU: 8, GPU: 1, max_workers: 2}]")
+    capacity = Capacity.of([{"CPU": 4, HEAD: 1}, {"CPU": 4}, {"CPU": 1}], named_node_types())
+    assert (capacity.cpus, capacity.gpus) == (3 * 4 + 2 * 8 + 4 + 1, 2)
+    monkeypatch.setenv("PATRAY_NODE_TYPES", "4 CPUs")
+    with pytest.raises(UsageError, match="must look like"):
+        named_node_types()

@@ -11,6 +11,7 @@ from patray.artifacts import Location
 from patray.classify.encoder.job import Job
 from patray.classify.encoder.pipeline import MAX_FAILURES, Crew, last_line, run_on_train, watch, work_alone
 from patray.experiment.baseline import Baseline
+from patray.nodes import HEAD
 
 _TUNE_ENVIRONMENT = {
     "RAY_AIR_NEW_OUTPUT": "0",  # The new output prints to stdout whatever the verbosity.
@@ -38,7 +39,7 @@ def run_trials(trials: Mapping[str, Job | Baseline], workers: int, logs: Locatio
         if crew.workers == 1:
             return {"CPU": crew.cpus, "GPU": crew.gpus}
         # This trial only directs a Ray Train run. Holding a CPU could starve that run's own workers.
-        return {"node:__internal_head__": 0.001}
+        return {HEAD: 0.001}
 
     # Baselines go last, so that a finished trial's process can pass to the next without starting again.
     order = sorted(waiting, key=lambda key: isinstance(waiting[key], Baseline))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import metadata
 
-from patray.runtime import Capacity
+from patray.nodes import Capacity
 from patray.summarize.settings import SummarizeSettings
 
 READER_CPUS = 0.25

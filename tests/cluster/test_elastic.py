@@ -71,6 +71,8 @@ def test_the_autoscaler_starts_workers_from_zero(nodes, corpus, recipe, tiny_enc
     }
     config = {"cluster_name": "fake", "max_workers": 2, "provider": provider, "auth": {}}
     config |= {"head_node_type": "ray.head.default", "idle_timeout_minutes": 1}
+    steps = ["initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray"]
+    config |= {f"{step}_commands": [] for step in steps} | {"file_mounts": {}, "cluster_synced_files": []}
     config["available_node_types"] = {
         "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
         "cpu": {

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from patray.errors import Stopped, UsageError
-from patray.runtime import Capacity, NodeType
+from patray.nodes import Capacity, NodeType
 from patray.summarize import survey_pipeline
 from patray.summarize.pool_size import size_pool
 from patray.summarize.settings import SummarizeSettings
