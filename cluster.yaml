@@ -41,8 +41,9 @@ available_node_types:
     node_config:
       <<: *spot
       InstanceType: g6e.4xlarge
-      # Room for the frozen layers' activations.
-      BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 1000, VolumeType: gp3}}]
+      # The frozen layers' activations go to disk if they fit. Keep its free room near the 128 GB of memory
+      # that cache it: beyond that, a GPU computes them again faster than this volume reads them.
+      BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 250, VolumeType: gp3}}]
 
 file_mounts:
   ~/patray-source: .

@@ -43,9 +43,10 @@ def main():
     parser.add_argument("--encoder", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--layers", type=int, default=2)
     parser.add_argument("--max-tokens", type=int, default=32)
-    parser.add_argument("--epochs", type=int, default=6)
+    parser.add_argument("--epochs", type=int, default=5)
     options = parser.parse_args()
 
+    torch.set_float32_matmul_precision("medium")  # Both ways multiply in bf16 where the CPU has it.
     input = Input.of("abstract")
     examples = survey(Corpus.open(options.corpus), "subclass", "ipc", [input])
     settings = EncoderSettings(
