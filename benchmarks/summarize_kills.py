@@ -52,7 +52,7 @@ def main():
         ]
         command += ["--out", f"{folder}/out", "--base-url", server.url]
         driver = None
-        for target in rng.choices(["driver", "worker", "worker", "limiter"], k=count):
+        for target in rng.sample((["driver", "worker", "limiter"] * count)[:count], k=count):
             if driver is None:
                 options = ["--rpm", "3000", "--workers", str(rng.randint(1, 3))]
                 driver = psutil.Popen([*command, *options], stdout=subprocess.DEVNULL)
