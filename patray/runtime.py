@@ -58,6 +58,8 @@ def connect() -> None:
         return
     # Even with `log_to_driver` off, Ray announces a lost node or worker on stdout.
     ray._private.worker._worker_logs_enabled = debug
+    # At exit, a thread that outlives Ray would start another, with Ray's defaults and its metadata queries.
+    ray._private.auto_init_hook.enable_auto_connect = False
     options = {"log_to_driver": debug, "logging_level": logging.INFO if debug else logging.CRITICAL}
     with nullcontext() if debug else _silence():
         (_join if is_cluster() else _start_private)(options)

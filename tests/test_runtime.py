@@ -12,7 +12,7 @@ from patray.errors import UsageError
 from patray.nodes import HEAD, Capacity, NodeType, named_node_types
 
 PROBE = """
-import json, os, psutil, ray, time
+import contextlib, json, os, psutil, ray, time
 from patray import runtime
 
 runtime.connect()
@@ -21,7 +21,10 @@ time.sleep(2)
 processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
 sockets = [connection for process in processes for connection in process.net_connections()]
 addresses = {end.ip for connection in sockets for end in (connection.laddr, connection.raddr) if end}
-print(json.dumps({"home": home, "addresses": sorted(addresses)}))
+ray.shutdown()
+with contextlib.suppress(Exception):
+    ray.nodes()  # As a thread does that outlives Ray.
+print(json.dumps({"home": home, "addresses": sorted(addresses), "restarted": ray.is_initialized()}))
 """
 
 
@@ -55,7 +58,7 @@ def test_the_private_ray_listens_on_loopback_and_contacts_nothing(proxy, tmp_pat
     assert asked == []
     assert {address.removeprefix("::ffff:") for address in found["addresses"]} == {"127.0.0.1"}
     assert found["home"] == str(tmp_path)
-    assert ran.stderr == ""
+    assert (found["restarted"], ran.stderr) == (False, "")
 
 
 def test_a_cluster_that_is_not_there_gets_one_line(tmp_path):
