@@ -33,11 +33,17 @@ def find(driver, target):
     return found
 
 
+def is_alive(process):
+    with suppress(psutil.Error):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=20)
     count, rng = parser.parse_args().kills, random.Random(0)
-    kills, started = [], []
+    kills, started, outlived = [], [], []
     with tempfile.TemporaryDirectory() as scratch, serving(latency=[0.1, LATENCY_S]) as server:
         folder = Path(scratch)
         texts = write_texts(folder, 400 * count)
@@ -63,7 +69,12 @@ def main():
                 time.sleep(0.5)
             time.sleep(rng.uniform(0, 4))
             started += driver.children(recursive=True)
+            workers, killed = find(driver, "worker"), time.time()
             rng.choice(find(driver, target)).kill()
+            if target == "driver":  # Its workers go on buying and storing until Ray ends them.
+                while any(map(is_alive, workers)):
+                    time.sleep(0.05)
+                outlived.append(time.time() - killed)
             kills.append((time.time(), target))
             if target != "worker":
                 assert driver.wait() == (3 if target == "limiter" else -9)
@@ -77,9 +88,10 @@ def main():
             process.kill()
     last = {entry["tag"]: entry for entry in billed}
     wasted = [entry["time"] for entry in billed if last[entry["tag"]] is not entry]
-    # A request that a killed driver had already let go can arrive just after the kill.
+    # A request that a killed worker had already let go can arrive just after the kill.
     ages = [min((at - sent for at, _ in kills if at - sent > -1), default=float("inf")) for sent in wasted]
     again = {"bought_again": len(wasted), "oldest_s_before_its_kill": round(max(ages, default=0), 2)}
+    again["workers_outlived_the_driver_s"] = round(max(outlived, default=0), 2)
     print(json.dumps({"kills": Counter(target for _, target in kills), "rows": len(texts), **rows, **again}))
 
 
