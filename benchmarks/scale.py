@@ -47,7 +47,7 @@ def measure(*arguments):
 
 def commands(stages, folder, corpus, encoder, url):
     if "summarize" in stages:
-        hosted = ["--backend", "openai", "--base-url", url, "--field", "claims"]
+        hosted = ["--backend", "openai", "--base-url", url, "--field", "claims", "--budget", 1000]
         yield "summarize", ["summarize", corpus, "--out", folder / "summaries", *hosted]
     methods = {
         "encoder": ["--encoder", encoder, "--epochs", 1],
