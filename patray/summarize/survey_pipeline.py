@@ -52,13 +52,15 @@ class Surveyor:
     def publish(self, kept: Location) -> list[dict[str, Any]]:
         """Each job's counts."""
         calls = [(self.store, job, kept / f"{job.table}.parquet") for job in self.jobs]
-        for log in dict.fromkeys(job.log for job in self.jobs):
-            compact(self.store.replies(log))
+        logs = [self.store.replies(log) for log in dict.fromkeys(job.log for job in self.jobs)]
         if not self.is_large:
+            for log in logs:
+                compact(log)
             return [publish(*call) for call in calls]
         import ray
 
-        with Progress("Writing the table", len(calls)) as bar:
+        with Progress("Writing the table", len(logs) + len(calls)) as bar:
+            _gather([ray.remote(compact).remote(log) for log in logs], bar)
             return _gather([ray.remote(publish).remote(*call) for call in calls], bar)
 
     def _plan_on_ray(self, kept: Sequence[Location | None]) -> list[Plan]:
