@@ -169,12 +169,10 @@ def _over_ray(step: Step, job: Job, items: Sequence[Any]) -> Iterator[tuple[int,
             outcome = error
         return {"outcome": pickle.dumps(outcome)}
 
-    # A core idles for a moment between tasks, so each takes a few items. The last take one, to end together.
-    left, rows, cpus = list(enumerate(items)), [], runtime.capacity().cpus
-    while left:
-        size = min(max(len(left) // (2 * cpus), 1), _MOST_ITEMS_A_TASK)
-        rows.append({"items": pickle.dumps(left[:size])})
-        del left[:size]
+    # A core idles for a moment between tasks, so where there is work to spare each takes a few items.
+    size = min(max(len(items) // (4 * runtime.capacity().cpus), 1), _MOST_ITEMS_A_TASK)
+    numbered = list(enumerate(items))
+    rows = [{"items": pickle.dumps(numbered[start : start + size])} for start in range(0, len(items), size)]
     for row in ray.data.from_items(rows, override_num_blocks=len(rows)).map(perform).iter_rows():
         if isinstance(outcome := pickle.loads(row["outcome"]), PatrayError):
             raise outcome

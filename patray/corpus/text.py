@@ -35,8 +35,8 @@ def tidy(data: bytes) -> str:
 
     All of a corpus's text passes through here, so nothing visits words or lines one by one.
     """
+    text = data.decode()
     if unusual := data.translate(None, _USUAL).decode():
-        given = text = data.decode()
         distinct = set(unusual)
         if distinct & {"\xad", "\x1b"}:
             text = _SOFT.sub("", text)
@@ -49,9 +49,9 @@ def tidy(data: bytes) -> str:
                 text = text.replace(character, usual)
         if any(unicodedata.category(c)[0] == "M" or "\u1100" <= c <= "\u11ff" for c in distinct):
             text = unicodedata.normalize("NFC", text)
-        data = data if text is given else text.encode()
+        data = text.encode()
     if len(data) < _SHORT_BYTES:
-        return "\n".join(filter(None, (" ".join(line.split()) for line in data.decode().split("\n"))))
+        return "\n".join(filter(None, (" ".join(line.split()) for line in text.split("\n"))))
 
     codes = np.frombuffer(data, np.uint8).copy()
     blank = codes <= ord(" ")
