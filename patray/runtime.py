@@ -1,24 +1,21 @@
 """Joining the user's Ray cluster, or starting a private one, and knowing what it can offer."""
 
-import atexit
 import copy
 import logging
 import os
 import secrets
-import shutil
-import site
 import socket
 import sys
-import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
+from unittest.mock import patch
 
 from patray.artifacts import Location
-from patray.errors import PatrayError, UsageError
+from patray.errors import PatrayError, UsageError, find_cause
 from patray.nodes import HEAD, VARIABLE, Capacity, NodeType, autoscaler_node_types, named_node_types
 from patray.progress import Progress
 
@@ -50,19 +47,18 @@ def connect() -> None:
     os.environ.update(_QUIET, RAY_BACKEND_LOG_LEVEL="info" if debug else "fatal")
     import ray
 
+    if not ray.is_initialized():
+        # Even with `log_to_driver` off, Ray announces a lost node or worker on stdout.
+        ray._private.worker._worker_logs_enabled = debug
+        # At exit, a thread that outlives Ray would start another, with Ray's defaults and metadata queries.
+        ray._private.auto_init_hook.enable_auto_connect = False
+        options = {"log_to_driver": debug, "logging_level": logging.INFO if debug else logging.CRITICAL}
+        with nullcontext() if debug else _silence():
+            (_join if is_cluster() else _start_private)(options)
     if not debug:
         # On every call, since each of Ray's libraries resets its logger when it is first imported.
         for name in ("ray", "ray.data", "ray.train", "ray.tune"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
-    if ray.is_initialized():
-        return
-    # Even with `log_to_driver` off, Ray announces a lost node or worker on stdout.
-    ray._private.worker._worker_logs_enabled = debug
-    # At exit, a thread that outlives Ray would start another, with Ray's defaults and its metadata queries.
-    ray._private.auto_init_hook.enable_auto_connect = False
-    options = {"log_to_driver": debug, "logging_level": logging.INFO if debug else logging.CRITICAL}
-    with nullcontext() if debug else _silence():
-        (_join if is_cluster() else _start_private)(options)
 
 
 @contextmanager
@@ -103,23 +99,14 @@ def is_cluster() -> bool:
 def _start_private(options: dict[str, int]) -> None:
     """Start a Ray that listens on loopback only, wants a token, and contacts nothing."""
     import ray
-    from ray._private import ray_constants
+    from ray._private import node, ray_constants
 
     os.environ.update(_LOOPBACK, RAY_AUTH_TOKEN=os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32))
     ray_constants.ENABLE_RAY_CLUSTER = False  # Ray read the variable when it was first imported.
-    # Even with statistics off, Ray asks three cloud metadata services who its provider is, unless it
-    # finds this file in HOME. Its own processes get a private HOME, and workers get the real one.
-    home, private = str(Path.home()), tempfile.mkdtemp(prefix="patray-ray-")
-    atexit.register(shutil.rmtree, private, ignore_errors=True)
-    Path(private, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
-    os.environ["HOME"] = private
-    try:
-        ray.init(
-            address="local", include_dashboard=False, runtime_env={"env_vars": {"HOME": home}}, **options
-        )
-    finally:
-        os.environ["HOME"] = home
+    # Even with the dashboard and statistics off, the dashboard's process starts, only to ask three cloud
+    # metadata services who its provider is. Should Ray rename this method, the patch fails before any query.
+    with patch.object(node.Node, "start_api_server"):
+        ray.init(address="local", include_dashboard=False, **options)
 
 
 def capacity() -> Capacity:
@@ -143,11 +130,13 @@ def require(what: str, workers: int = 1, cpus: float = 1, gpus: float = 0) -> No
     """Refuse a request that Ray would leave pending for ever."""
     offer = capacity()
     if offer.fits(cpus, gpus) < workers:
-        unknown = is_cluster() and not _planned_nodes()
+        hint = (
+            f", or name in {VARIABLE} those that can arrive" if is_cluster() and not _planned_nodes() else ""
+        )
         raise UsageError(
             f"{what} needs {workers} worker(s) with {cpus:g} CPU and {gpus:g} GPU each, but "
             f"there is room for {offer.fits(cpus, gpus)} ({offer.cpus} CPU, {offer.gpus} GPU at most); "
-            "ask for less or add nodes" + f", or name in {VARIABLE} those that can arrive" * unknown
+            f"ask for less or add nodes{hint}"
         )
 
 
@@ -158,24 +147,31 @@ def map_pieces(
 
     With `gpu`, each task takes a GPU if the cluster has any.
     """
+    results = []
     with Progress(title, sum(rows)) as bar:
-        if sum(rows) <= LOCAL_ROWS:
-            results = []
-            for item, size in zip(items, rows, strict=True):
-                results.append(work(item))
-                bar.advance(size)
-            return results
-        import ray
-
-        require(title.lower())
-        shared = ray.put(work)
-        task = ray.remote(_call).options(num_gpus=int(gpu and capacity().gpus > 0))
-        answers = [task.remote(shared, item) for item in items]
-        results = []
+        if is_large := sum(rows) > LOCAL_ROWS:
+            require(title.lower())
+        answers = in_tasks(work, items, gpu) if is_large else map(work, items)
         for answer, size in zip(answers, rows, strict=True):
-            results.append(copy.deepcopy(ray.get(answer)))  # Ray's arrays are read-only views of its store.
+            results.append(answer)
             bar.advance(size)
-        return results
+    return results
+
+
+def in_tasks(work: Callable[[Item], Result], items: Sequence[Item], gpu: bool = False) -> Iterator[Result]:
+    """Like `map`, with a Ray task for each item. After an error, those that have not started are dropped."""
+    import ray
+
+    shared = ray.put(work)
+    task = ray.remote(_call).options(num_gpus=int(gpu and capacity().gpus > 0))
+    answers = [task.remote(shared, item) for item in items]
+    try:
+        for answer in answers:
+            yield copy.deepcopy(ray.get(answer))  # Ray's arrays are read-only views of its store.
+    except ray.exceptions.RayError as error:
+        for answer in answers:
+            ray.cancel(answer)
+        raise find_cause(error) or error from None
 
 
 def _call(work: Callable[[Item], Result], item: Item) -> Result:

@@ -11,6 +11,7 @@ import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from patray import __version__, runtime
@@ -32,7 +33,6 @@ from patray.progress import Progress
 IN_PROCESS_BYTES = 64 * MB
 """Less input than this is read before Ray would have started."""
 _DRIVER_PLANS_RECORDS = 100_000
-_MOST_ITEMS_A_TASK = 4
 
 Step = Callable[[Job, Any], Tally]
 
@@ -110,19 +110,16 @@ def _run_steps(
     job: Job, inputs: Inputs, asked: PrepareSettings, wanted: Sequence[str]
 ) -> tuple[Tally, list[str]]:
     """Leave the corpus's parts in the work folder, and return the counts and the text fields."""
-    run = _in_process if inputs.weight < IN_PROCESS_BYTES else _over_ray
-    if run is _over_ray:
+    if on_ray := inputs.weight >= IN_PROCESS_BYTES:
         runtime.require("prepare")
         runtime.require_shared_storage(job.work.parent.parent, *inputs.places)
 
     def perform(title: str, step: Step, items: Sequence[Any], weights: Sequence[int] = ()) -> Tally:
-        total, done = Tally(), {}
+        each, total = _over_ray_data if on_ray else map, Tally()
         with Progress(title, sum(weights) or len(items)) as bar:
-            for number, tally in run(step, job, items):
-                done[number] = tally
+            for number, tally in enumerate(each(partial(step, job), items)):
+                total.add(tally)
                 bar.advance(weights[number] if weights else 1)
-        for number in sorted(done):
-            total.add(done[number])
         return total
 
     chunks = list(enumerate(inputs.chunks))
@@ -150,30 +147,25 @@ def _run_steps(
     return tally, fields
 
 
-def _in_process(step: Step, job: Job, items: Sequence[Any]) -> Iterator[tuple[int, Tally]]:
-    for number, item in enumerate(items):
-        yield number, step(job, item)
-
-
-def _over_ray(step: Step, job: Job, items: Sequence[Any]) -> Iterator[tuple[int, Tally]]:
-    """The items as Ray Data tasks, in the order in which they finish."""
+def _over_ray_data(work: Callable[[Any], Tally], items: Sequence[Any]) -> Iterator[Tally]:
+    """Like `map`, streamed through Ray Data."""
     import ray.data
 
     runtime.connect()
 
     def perform(row: dict[str, Any]) -> dict[str, Any]:
-        outcome: list[tuple[int, Tally]] | PatrayError
+        outcome: Tally | PatrayError
         try:
-            outcome = [(number, step(job, item)) for number, item in pickle.loads(row["items"])]
+            outcome = work(pickle.loads(row["item"]))
         except PatrayError as error:
             outcome = error
         return {"outcome": pickle.dumps(outcome)}
 
-    # A core idles for a moment between tasks, so where there is work to spare each takes a few items.
-    size = min(max(len(items) // (4 * runtime.capacity().cpus), 1), _MOST_ITEMS_A_TASK)
-    numbered = list(enumerate(items))
-    rows = [{"items": pickle.dumps(numbered[start : start + size])} for start in range(0, len(items), size)]
-    for row in ray.data.from_items(rows, override_num_blocks=len(rows)).map(perform).iter_rows():
+    dataset = ray.data.from_items([pickle.dumps(item) for item in items], override_num_blocks=len(items))
+    dataset.context.execution_options.preserve_order = True
+    # Tasks return only counts, so none need be held back. Queued at once, they leave no core idle.
+    dataset.context.set_config("backpressure_policies.enabled", [])
+    for row in dataset.map(perform).iter_rows():
         if isinstance(outcome := pickle.loads(row["outcome"]), PatrayError):
             raise outcome
-        yield from outcome
+        yield outcome

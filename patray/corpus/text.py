@@ -53,14 +53,14 @@ def tidy(data: bytes) -> str:
     if len(data) < _SHORT_BYTES:
         return "\n".join(filter(None, (" ".join(line.split()) for line in text.split("\n"))))
 
-    codes = np.frombuffer(data, np.uint8).copy()
+    codes = np.frombuffer(data.strip(), np.uint8)
     blank = codes <= ord(" ")
     surplus = np.flatnonzero(blank[1:] & blank[:-1]) + 1
+    kept = np.delete(codes, surplus)
     # A run keeps its first character, which becomes a line break if any of the others is one.
-    firsts = np.maximum.accumulate(np.where(np.diff(surplus, prepend=-1) > 1, surplus - 1, 0))
-    codes[firsts[codes[surplus] == ord("\n")]] = ord("\n")
-    codes[surplus] = 0
-    return codes.tobytes().replace(b"\0", b"").strip().decode()
+    breaks = np.flatnonzero(codes[surplus] == ord("\n"))
+    kept[surplus[breaks] - breaks - 1] = ord("\n")
+    return kept.tobytes().decode()
 
 
 def clean(text: str) -> str:

@@ -1,6 +1,7 @@
 """Planning and publishing for a whole corpus: in Ray tasks, or in this process for a small one."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from patray import runtime
@@ -51,17 +52,11 @@ class Surveyor:
 
     def publish(self, kept: Location) -> list[dict[str, Any]]:
         """Each job's counts."""
-        calls = [(self.store, job, kept / f"{job.table}.parquet") for job in self.jobs]
         logs = [self.store.replies(log) for log in dict.fromkeys(job.log for job in self.jobs)]
-        if not self.is_large:
-            for log in logs:
-                compact(log)
-            return [publish(*call) for call in calls]
-        import ray
-
-        with Progress("Writing the table", len(logs) + len(calls)) as bar:
-            _gather([ray.remote(compact).remote(log) for log in logs], bar)
-            return _gather([ray.remote(publish).remote(*call) for call in calls], bar)
+        store, each = self.store, runtime.in_tasks if self.is_large else map
+        with Progress("Writing the table") if self.is_large else nullcontext():
+            list(each(compact, logs))
+            return list(each(lambda job: publish(store, job, kept / f"{job.table}.parquet"), self.jobs))
 
     def _plan_on_ray(self, kept: Sequence[Location | None]) -> list[Plan]:
         import ray

@@ -9,6 +9,7 @@ import re
 from typing import TypeAlias
 
 import numpy as np
+import pyarrow as pa
 from lxml import etree
 from numpy.typing import NDArray
 
@@ -45,7 +46,6 @@ _REPLACEMENTS = {
 _NAMES = np.array([*sorted(_REPLACEMENTS), 2**64 - 1], np.uint64)
 _MARKS = np.array([_REPLACEMENTS.get(name, 0) for name in _NAMES.tolist()], np.uint8)
 _PADDING = b">" * 10
-_ENDS_NAME = np.isin(np.arange(256), list(b" \t\r\n/>"))
 
 
 def flatten(document: bytes, *, text: bool = True, detailed: bool = False) -> bytes:
@@ -102,35 +102,39 @@ def _without_tags(markup: bytes) -> bytes:
     """Each block tag as a break, each cell or claim element's as a space, and other tags as nothing."""
     if b"<" not in markup:
         return markup
-    codes, starts, ends = _brackets(markup)
-    if len(ends) != len(starts) + len(_PADDING):  # Some ">" is text, perhaps an attribute's.
+    codes, starts, ends, strays = _tags(markup)
+    if strays:  # Some ">" is text, perhaps an attribute's.
         markup = _TAG_WITH_ATTRIBUTES.sub(rb"\1", markup)
-        codes, starts, ends = _brackets(markup)
-    ends = ends[np.searchsorted(ends, starts)]
+        codes, starts, ends, _ = _tags(markup)
     closing = codes[starts + 1] == ord("/")
     opening = ~closing & (codes[starts + 1] != ord("?")) & (codes[ends - 1] != ord("/"))
     depths = np.cumsum(opening.astype(np.int64) - closing)
     if depths.max() > limits.XML_DEPTH:
         raise Unreadable("nested too deeply", f"over {limits.XML_DEPTH} levels of XML elements")
-    if depths[-1] or depths.min() < 0 or (ends[:-1] > starts[1:]).any() or ends[-1] >= len(markup):
+    if depths[-1] or depths.min() < 0 or (codes[ends] != ord(">")).any() or ends[-1] >= len(markup):
         raise Unreadable("malformed XML", "its text has a tag that is never closed, or a bare '<'")
 
     words = np.ndarray(len(codes) - 7, "<u8", codes, strides=(1,))[starts + 1 + closing]
-    stops = _ENDS_NAME[words.view(np.uint8)].view("<u8")
+    letters = words.view(np.uint8)
+    stops = ((letters <= ord(" ")) | (letters == ord("/")) | (letters == ord(">"))).view("<u8")
     names = words & ((stops & -stops) - np.uint64(1))  # The bytes before the first that ends a name.
     found = np.searchsorted(_NAMES, names)
     marks = _MARKS[found] * (_NAMES[found] == names)
     codes[starts] = marks
     # Stretches to keep and to drop alternate. A tag with a mark keeps its first byte, which now holds it.
-    edges = np.column_stack([starts + (marks > 0), ends + 1]).ravel()
-    lengths = np.diff(edges, prepend=0, append=len(markup))
-    return codes[: len(markup)][np.repeat(np.arange(len(lengths)) % 2 == 0, lengths)].tobytes()
+    edges = np.empty(2 * len(starts) + 2, np.int64)
+    edges[0], edges[1:-1:2], edges[2:-1:2], edges[-1] = 0, starts + (marks > 0), ends + 1, len(markup)
+    buffers = [None, pa.py_buffer(edges), pa.py_buffer(codes)]
+    stretches = pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, buffers)
+    return bytes(stretches.take(np.flatnonzero(edges[1::2] > edges[::2]) * 2).buffers()[2])
 
 
-def _brackets(markup: bytes) -> tuple[NDArray[np.uint8], NDArray[np.intp], NDArray[np.intp]]:
-    """The padded bytes, and where "<" and ">" are."""
-    codes = np.frombuffer(bytearray(markup) + _PADDING, np.uint8)
-    return codes, np.flatnonzero(codes == ord("<")), np.flatnonzero(codes == ord(">"))
+def _tags(markup: bytes) -> tuple[NDArray[np.uint8], NDArray[np.intp], NDArray[np.intp], bool]:
+    """The padded bytes, where each "<" is, where the bracket after it is, and whether any ">" is left."""
+    codes = np.frombuffer(bytearray().join([markup, _PADDING]), np.uint8)
+    brackets = np.flatnonzero(codes | 2 == ord(">"))  # The two differ in one bit.
+    lefts = np.flatnonzero(codes[brackets] == ord("<"))
+    return codes, brackets[lefts], brackets[lefts + 1], len(brackets) != 2 * len(lefts) + len(_PADDING)
 
 
 def _as_text(found: re.Match[bytes]) -> bytes:
