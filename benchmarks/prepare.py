@@ -149,6 +149,9 @@ def weekly(scratch, options):
         path = scratch / f"ipg{megabytes}.xml"
         documents = write_weekly(path, megabytes, options.sample)
         run = {"megabytes": megabytes, "lxml_s": bare_parse(path)} | measure(path, scratch / f"{megabytes}")
+        run["lxml_s"] = (
+            run["lxml_s"] + bare_parse(path)
+        ) / 2  # Before and after, as the machine's load moves.
         assert run["patents"] == documents
         run["rate_vs_lxml"] = run["lxml_s"] / run["prepare_s"]
         run["rate_vs_lxml_with_ray_start"] = run["lxml_s"] / (run["prepare_s"] + run["ray_start_s"])

@@ -12,7 +12,7 @@ from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
-from unittest.mock import patch
+from unittest.mock import DEFAULT, patch
 
 from patray.artifacts import Location
 from patray.errors import PatrayError, UsageError, find_cause
@@ -103,9 +103,13 @@ def _start_private(options: dict[str, int]) -> None:
 
     os.environ.update(_LOOPBACK, RAY_AUTH_TOKEN=os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32))
     ray_constants.ENABLE_RAY_CLUSTER = False  # Ray read the variable when it was first imported.
-    # Even with the dashboard and statistics off, the dashboard's process starts, only to ask three cloud
-    # metadata services who its provider is. Should Ray rename this method, the patch fails before any query.
-    with patch.object(node.Node, "start_api_server"):
+    # Even with the dashboard and statistics off, the API server starts, only to ask three cloud metadata
+    # services who its provider is. Should Ray rename the method, the patch fails before any query.
+    # The autoscaler's monitor and the log's would cost a second or two, and have nothing to do.
+    unused = ["start_api_server", "start_monitor"] + (
+        [] if options["log_to_driver"] else ["start_log_monitor"]
+    )
+    with patch.multiple(node.Node, **dict.fromkeys(unused, DEFAULT)):
         ray.init(address="local", include_dashboard=False, **options)
 
 
