@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pyarrow as pa
 import pyarrow.fs as pafs
@@ -71,10 +71,18 @@ class Location:
         return Location(posixpath.normpath(f"{self.path}/{name}"), self.root, self.query)
 
     def __str__(self) -> str:
-        """For messages and manifests: without credentials or options."""
+        """For messages: without credentials or options."""
         return f"{self.root.partition('://')[0]}://{self.path}" if self.root else self.path
 
     __repr__ = __str__
+
+    @property
+    def address(self) -> str:
+        """For finding it again: with the options that name its server, and without credentials."""
+        server = [
+            pair for pair in parse_qsl(self.query) if pair[0] in ("endpoint_override", "scheme", "region")
+        ]
+        return f"{self}?{urlencode(server, safe=':/')}" if server else str(self)
 
     @property
     def fs(self) -> pafs.FileSystem:

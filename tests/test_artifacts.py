@@ -37,6 +37,11 @@ def test_a_uri_is_shown_without_its_secrets():
     assert (str(location), repr(location), location.path) == ("s3://bucket/runs/a",) * 2 + ("bucket/runs/a",)
 
 
+def test_an_address_keeps_the_server_and_drops_the_secrets():
+    location = Location.of("s3://key:secret@bucket/runs?endpoint_override=127.0.0.1:1&scheme=http&sig=secret")
+    assert location.address == "s3://bucket/runs?endpoint_override=127.0.0.1:1&scheme=http"
+
+
 def test_in_a_ray_job_relative_outputs_leave_the_temporary_copy(tmp_path, monkeypatch):
     upload = tmp_path / "working_dir_files/_ray_pkg_1"
     upload.mkdir(parents=True)

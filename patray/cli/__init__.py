@@ -28,7 +28,7 @@ COMMANDS = {
     "predict": "classify",
     "evaluate": "evaluate",
     "report": "experiment",
-    "status": "experiment",
+    "status": "status",
 }
 
 

@@ -92,13 +92,6 @@ def report_command(run: Folder, as_json: Json = False) -> None:
     show(report(run), as_json)
 
 
-def status_command(folder: Folder, as_json: Json = False) -> None:
-    """Show what is done, failed, spent and left."""
-    from patray.workflow.status import status
-
-    show(status(folder), as_json)
-
-
 def _finish(result: dict[str, Any], as_json: bool) -> None:
     from patray.summarize.quote import Quote, money
 

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Any, Literal
 
 from patray import runtime
-from patray.artifacts import Location, Place, claim_folder
+from patray.artifacts import Location, Place, claim_folder, write_manifest
 from patray.corpus.table import Corpus
 from patray.experiment.grid import design, lay_out
 from patray.experiment.record import RUN_FORMAT
@@ -57,6 +57,7 @@ def run(
 
         if not dry_run:
             check_quality(loaded.quality)
+            write_manifest(folder, "run", RUN_FORMAT, summaries=loaded.data.summaries and store.address)
         result["summaries"] = summarize(
             patents, store, loaded.summarize, plan.summarized, dry_run=dry_run
         ).to_dict()

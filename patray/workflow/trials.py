@@ -31,7 +31,6 @@ def run_grid(
 ) -> dict[str, Any]:
     """Train what is missing, measure the summaries, and save each task's best encoder on validation."""
     facts = _describe(recipe, plan, grid, summaries)
-    facts["summaries_folder"] = str(summaries.location) if summaries and recipe.data.summaries else None
     (folder / RECORD).write_json(facts)
     trainings = sum({trial.folder: len(trial.unfinished()) for trial in grid.trials.values()}.values())
     if trainings:

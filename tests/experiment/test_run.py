@@ -43,15 +43,6 @@ def test_a_rerun_buys_and_trains_nothing(finished, cli):
     assert len(finished.server.billed) == billed
 
 
-def test_status_counts_what_is_done(finished, cli):
-    status = cli("status", finished.out, "--json").json
-    assert [status["summaries"][key] for key in ("done", "failed", "left")] == [199, 1, 0]
-    assert [status["trainings"][key] for key in ("done", "failed", "left")] == [8, 0, 0]
-    assert status["summaries"]["spent"]["dollars"] == pytest.approx(
-        finished.result["summaries"]["spent"]["dollars"]
-    )
-
-
 def test_each_tasks_best_model_is_saved_ready_to_predict(finished, cli, tmp_path):
     summarizer = ["--backend", "openai", "--base-url", finished.server.url]
     patents = samples.write_corpus(tmp_path / "new.parquet", samples.patents(5, start=500))
