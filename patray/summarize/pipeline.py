@@ -88,7 +88,7 @@ def check(settings: SummarizeSettings) -> None:
 
         # A cluster's head often has no GPU libraries, and only its workers need them.
         if settings.backend == "vllm" and not runtime.is_cluster() and not importlib.util.find_spec("vllm"):
-            raise UsageError("the vllm backend needs vLLM; install it with: pip install 'patray[vllm]'")
+            raise UsageError("the vllm backend needs vLLM; install it with: pip install vllm")
         Chat(settings.model_name, settings.context_tokens)
         return
     service = Service.of(settings)
