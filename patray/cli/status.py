@@ -49,7 +49,8 @@ def _summaries(summaries: Status) -> list[str]:
         lines.append(f"  {waiting:,} batch(es) at the service, not counted as spent yet")
     lines.append(
         f"  Spent: {money(spent['dollars'])} and {timedelta(seconds=round(spent['seconds']))} on "
-        f"{spent['requests']:,} requests, {spent['input_tokens']:,} tokens in and {spent['output_tokens']:,} out"
+        f"{spent['requests']:,} requests, {spent['input_tokens']:,} tokens in "
+        f"and {spent['output_tokens']:,} out"
     )
     return lines
 
