@@ -100,6 +100,7 @@ def _start_private(options: dict[str, int]) -> None:
     """Start a Ray that listens on loopback only, wants a token, and contacts nothing."""
     import ray
     from ray._private import node, ray_constants
+    from ray.experimental.internal_kv import _internal_kv_put
 
     os.environ.update(_LOOPBACK, RAY_AUTH_TOKEN=os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32))
     ray_constants.ENABLE_RAY_CLUSTER = False  # Ray read the variable when it was first imported.
@@ -111,6 +112,9 @@ def _start_private(options: dict[str, int]) -> None:
     )
     with patch.multiple(node.Node, **dict.fromkeys(unused, DEFAULT)):
         ray.init(address="local", include_dashboard=False, **options)
+    # Ray Train and Ray Data ask that server about actors and slow tasks, and wait 40 s for its address
+    # to appear. An empty one makes them give up at once.
+    _internal_kv_put(ray_constants.DASHBOARD_ADDRESS, "", namespace=ray_constants.KV_NAMESPACE_DASHBOARD)
 
 
 def capacity() -> Capacity:

@@ -12,11 +12,15 @@ from patray.errors import UsageError
 from patray.nodes import HEAD, Capacity, NodeType, named_node_types
 
 PROBE = """
-import contextlib, json, os, psutil, ray, time
+import contextlib, json, os, psutil, ray, ray.util.state, time
+from unittest.mock import patch
 from patray import runtime
 
 runtime.connect()
 home = ray.get(ray.remote(lambda: os.environ["HOME"]).remote())
+with patch("ray._private.utils.time") as clock, contextlib.suppress(ConnectionError):
+    ray.util.state.list_actors()  # As Ray Train does.
+assert not clock.sleep.called, "Ray waited for an API server that never starts"
 time.sleep(2)
 processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
 sockets = [connection for process in processes for connection in process.net_connections()]
