@@ -102,7 +102,12 @@ class Cluster:
         options = [f"--address=http://127.0.0.1:{self.dashboard}", "--working-dir", "."]
         env = {name: value for name, value in self.env.items() if name != "RAY_ADDRESS"}
         submit = [BIN / "ray", "job", "submit", *options, "--", *map(str, command)]
-        return subprocess.run(submit, cwd=ROOT, env=env, capture_output=True, text=True, timeout=900)
+
+        def accepted():  # A new head turns jobs away until its agent is up.
+            ran = subprocess.run(submit, cwd=ROOT, env=env, capture_output=True, text=True, timeout=900)
+            return "No available agent" not in ran.stderr and ran
+
+        return wait_until(accepted)
 
     def node_running(self, title):
         """The worker node that has a process of this title."""
