@@ -58,7 +58,7 @@ class PredictResult:
             return "\n\n".join(map(describe, self.predictions))
         lines = [f"{self.out}: {self.patents:,} patents, {self.scheme.upper()} {self.level} symbols"]
         lines += [f"  {count:,} not classified: {reason}" for reason, count in self.unclassified.items()]
-        lines += [f"  {count:,} flagged: {flag}" for flag, count in self.flagged.items() if flag != INVENTED]
+        lines += [f"  {n:,} flagged: {flag}" for flag, n in self.flagged.most_common() if flag != INVENTED]
         lines += [f"  {count:,} records skipped: {reason}" for reason, count in self.skipped.items()]
         return "\n".join(lines) if self.patents else "Nothing was classified"
 
