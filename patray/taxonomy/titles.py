@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -26,6 +27,7 @@ _TITLE_HEADER = re.compile(
 )
 _ASIDE = re.compile(r"\s*\((?:[^()]|\([^()]*\))*\)")
 _REFERENCE = re.compile(r"\b[A-HY]\d\d")
+_UNSHOWN = re.compile(r"\x1b\[[\d;]*m|[{}\x00-\x1f]")
 
 
 def read_titles(sources: Sequence[Place]) -> dict[str, str]:
@@ -144,6 +146,6 @@ def _symbol(cell: str) -> str | None:
 
 
 def _clean(title: str) -> str:
-    """Without the CPC's braces, and without the asides that only refer to other places in the scheme."""
+    """Without control codes, the CPC's braces, and the asides that only refer elsewhere in the scheme."""
     title = _ASIDE.sub(lambda aside: "" if _REFERENCE.search(aside[0]) else aside[0], title)
-    return " ".join(title.replace("{", "").replace("}", "").split())
+    return " ".join(unicodedata.normalize("NFC", _UNSHOWN.sub("", title)).split())

@@ -17,6 +17,7 @@ QUOTED = "".join(f'{symbol},"{title}"\r\n' for symbol, title in TITLES.items())
     [
         TABBED.encode(),
         TABBED.encode("utf-16"),
+        TABBED.replace("TOOLS", "\x1b[32mTOOLS\x00").encode(),
         ("Title|Parent|Code\n" + "".join(f"{t}|A61B17/00|{s}\n" for s, t in TITLES.items())).encode(),
         gzip.compress(TABBED.encode()),
         f"My titles\n\nCode,Title\r\n{QUOTED}".encode("utf-8-sig"),
