@@ -1,6 +1,7 @@
 """What all commands share: the --json switch and printing a result."""
 
 import json
+import sys
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -12,8 +13,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON
 def show(result: Mapping[str, Any], as_json: bool, text: str | None = None) -> None:
     """Print a result on stdout: as JSON, as the given text, or as indented `key: value` lines."""
     if as_json:
-        print(json.dumps(result, ensure_ascii=False, allow_nan=False, default=str))
+        print(json.dumps(result, allow_nan=False, default=str))
     else:
+        sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
         print("\n".join(_lines(result)) if text is None else text)
 
 

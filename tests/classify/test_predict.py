@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import subprocess
 import sys
 
@@ -33,6 +34,13 @@ def test_a_text_gets_ranked_symbols_titles_and_evidence(cli, linear_model, corpu
         assert (known[id]["split"], known[id]["title"]) == ("train", title)
         assert "A61B17/29" in known[id]["cpc"]
     assert "* A61B" in cli("predict", linear_model, "--text", SURGERY).out
+
+
+@pytest.mark.parametrize(("options", "shown"), [([], "? forceps"), (["--json"], "\\u7a97 forceps")])
+def test_a_terminal_that_lacks_a_character_still_gets_the_result(linear_model, options, shown):
+    command = [sys.executable, "-m", "patray", "predict", linear_model, "--text", f"窗 {SURGERY}", *options]
+    done = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True)
+    assert shown in done.stdout.decode("cp1252"), done.stderr
 
 
 def test_one_text_loads_no_heavy_library(linear_model):
